@@ -1,0 +1,1 @@
+"""The dominant-state estimator."""

@@ -1,0 +1,59 @@
+"""Soft masks, and the size of a molecule. Lengths here are fractions of the box's width."""
+
+import numpy as np
+from scipy import ndimage
+
+from simplerobust.core.imaging.volumes import along_axes, filtered, low_pass_gains, resampled, soft_edge
+from simplerobust.core.types import Array
+
+_WORKING_BOX = 48
+_WIDEST = 0.95
+
+
+def radii(box: int) -> Array:
+    """Each voxel's distance from the origin."""
+    square = ((np.arange(box, dtype=np.float32) - box // 2) / box) ** 2
+    return np.sqrt(square[:, None, None] + square[:, None] + square)
+
+
+def sphere(box: int, diameter: float) -> Array:
+    return soft_edge(radii(box) - diameter / 2, 0.06)
+
+
+def flattened(volume: Array, mask: Array) -> Array:
+    """The volume under a mask, with the solvent's level taken as zero."""
+    solvent = 1 - mask
+    return (volume - np.vdot(volume, solvent) / max(solvent.sum(), np.float32(1))) * mask
+
+
+def _molecule(volume: Array, shell: float, level: float, diameter: float) -> Array:
+    """Voxels of a small, low-passed copy that stand above the solvent, without specks.
+
+    `level` is a share of the highest density. Where nothing stands out, the whole sphere is returned.
+    """
+    smooth = filtered(resampled(volume, _WORKING_BOX), low_pass_gains(shell))
+    distance = radii(_WORKING_BOX)
+    solvent = smooth[(distance > 0.42) & (distance < 0.55)]
+    smooth -= np.median(solvent)
+    noise = 1.48 * np.median(np.abs(solvent - np.median(solvent)))
+    inside = distance <= diameter / 2
+    labels, count = ndimage.label(inside & (smooth > max(level * np.quantile(smooth[inside], 0.998), 3 * noise)))
+    if count == 0:
+        return inside
+    sizes = np.bincount(labels.ravel())
+    sizes[0] = 0
+    return (sizes > 0.02 * sizes.max())[labels]
+
+
+def estimate_diameter(volume: Array) -> float:
+    """The diameter of a sphere about the origin that holds the molecule with room to spare."""
+    molecule = _molecule(volume, 10, 0.15, _WIDEST)
+    return float(min(_WIDEST, 2.1 * radii(_WORKING_BOX)[molecule].max() + 0.04))
+
+
+def envelope(volume: Array, box: int, diameter: float, shell: float, level: float, grow: float, edge: float) -> Array:
+    """A mask of size `box` on the density above `level` at the resolution `shell`, grown and given a soft edge."""
+    distance = ndimage.distance_transform_edt(~_molecule(volume, shell, level, diameter)) / _WORKING_BOX
+    positions = np.clip((np.arange(box) - box // 2) * _WORKING_BOX / box + _WORKING_BOX // 2, 0, _WORKING_BOX - 1)
+    linear = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(_WORKING_BOX)))
+    return soft_edge(along_axes(linear, distance) - grow, edge)

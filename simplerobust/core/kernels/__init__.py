@@ -1,0 +1,1 @@
+"""What numba kernels are built from."""

@@ -1,0 +1,1 @@
+"""Gold-standard refinement: noise, pose search, reconstruction, assembly and their schedule."""

@@ -1,0 +1,96 @@
+"""The pose update of one half set."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import project
+from simplerobust.core.imaging.rotations import random_rotations
+from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.particles import Particles, spread_rows
+from simplerobust.core.passes import Workers, partition
+from simplerobust.core.refine.candidates import Candidates
+from simplerobust.core.refine.coarse import CoarseSearch
+from simplerobust.core.refine.noise import Noise
+from simplerobust.core.refine.polish import Batch, Priors, polish
+from simplerobust.core.types import Array
+
+SLOTS = 4  # competing poses that a particle keeps
+_STARTS = 20  # coarse peaks that are followed uphill
+_NEGLIGIBLE = 7.0  # log posterior odds
+
+# Resolutions below are counted in waves across the molecule: the shell times the diameter over the box.
+_STEP_TIMES_WAVES = 100.0  # degrees
+_FEWEST_WAVES = 4.0
+_USUAL_WAVES = 8.0
+_MOST_WAVES = 14.0  # without symmetry; the cost of the coarse search grows as its fourth power
+_ENOUGH_SIGNAL = 25.0  # squared signal-to-noise ratio, of the part of an image that depends on the orientation
+
+
+class Aligner:
+    """Aligns particles to one reference, whose shells end at `radius`. `diameter` is a fraction of the box."""
+
+    def __init__(
+        self, particles: Particles, noise: Noise, reference: Array, radius: int, diameter: float, group: PointGroup
+    ) -> None:
+        self.particles, self.noise, self.diameter, self.group = particles, noise, diameter, group
+        self.lattice = Lattice(particles.disc(radius), max(1.5, 2.3 * diameter))
+        self.grid = self.lattice.transform(reference)
+        rows = spread_rows(len(particles), 200)
+        samples = self.lattice.samples
+        amplitude = particles.transfer(rows, samples) * noise.whitening(particles.optics_group[rows], samples)
+        self.weight = np.square(amplitude).mean(axis=0)
+
+    def signal(self) -> tuple[Array, Array]:
+        """A typical image's squared signal-to-noise ratio up to each shell: all of it, and what varies with the pose."""
+        samples = self.lattice.samples
+        slices = project(self.lattice, self.grid, random_rotations(np.random.default_rng(0), 64))
+        whole, varying = np.square(slices).mean(axis=0), slices.var(axis=0)
+        first, second = (np.cumsum(np.bincount(samples.shell, self.weight * p.sum(axis=0))) for p in (whole, varying))
+        return first, second
+
+    def rescale(self) -> None:
+        """Give a reference of unknown scale a typical signal, so that the priors mean something."""
+        self.grid *= np.float32(np.sqrt(50 / (self.signal()[0][-1] + 1e-300)))
+
+    def coarse_search(self, priors: Priors) -> CoarseSearch:
+        """A search at the lowest resolution that tells orientations apart, as far as the reference goes."""
+        waves = np.searchsorted(self.signal()[1], _ENOUGH_SIGNAL) * self.diameter
+        waves = np.clip(waves, _USUAL_WAVES, _MOST_WAVES * len(self.group.operators) ** 0.2)
+        samples = self.particles.disc(min(self.lattice.samples.radius, round(waves / self.diameter)))
+        degrees = _STEP_TIMES_WAVES / max(_FEWEST_WAVES, samples.radius * self.diameter)
+        return CoarseSearch(self.lattice, self.grid, samples, self.weight[: samples.size], self.group, degrees, priors)
+
+    def align(self, known: Candidates, rows: Array, lost: Array, priors: Priors, workers: Workers) -> None:
+        """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
+        samples = self.lattice.samples
+        coarse = self.coarse_search(priors) if lost[rows].any() else None
+
+        def update(part: Array) -> Candidates:
+            whitening = self.noise.whitening(self.particles.optics_group[part], samples)
+            amplitude = self.particles.transfer(part, samples) * whitening
+            batch = Batch(np.ascontiguousarray(self.particles.spectra(part, samples)), whitening, amplitude)
+            candidates = known[part]
+            if coarse and lost[part].any():
+                candidates = candidates.joined(self._fresh(coarse, batch, np.flatnonzero(lost[part]), priors))
+            polish(candidates, batch, self.lattice, self.grid, samples, priors, steps=4)
+            return candidates.pruned(SLOTS, _NEGLIGIBLE, self._distinct_degrees(samples.radius), self.group)
+
+        partitions = partition(rows, int(np.clip(2**19 // samples.size, 16, 128)))
+        for part, candidates in zip(partitions, workers.map(update, partitions), strict=True):
+            known[part] = candidates
+
+    def _distinct_degrees(self, radius: int) -> float:
+        return max(4.0, 0.7 * _STEP_TIMES_WAVES / (radius * self.diameter))
+
+    def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array, priors: Priors) -> Candidates:
+        """Follow the coarse peaks to higher resolution, dropping the hopeless on the way."""
+        found = Candidates.empty(len(batch.spectra), _STARTS)
+        found[rows] = coarse.search(batch, rows).pruned(_STARTS, 14.0, 1.5 * coarse.psi[1], self.group)
+        radius = coarse.samples.radius
+        for factor, slots, drop in ((1.2, 10, 12.0), (1.9, 5, 9.0)):
+            samples = self.particles.disc(min(self.lattice.samples.radius, round(factor * radius)))
+            polish(found, batch, self.lattice, self.grid, samples, priors, steps=2)
+            found = found.pruned(slots, drop, self._distinct_degrees(samples.radius), self.group)
+        return found

@@ -1,0 +1,101 @@
+"""All that one half set knows during refinement. It never sees the other half."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.rotations import angles_between
+from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.particles import Particles, Poses, spread_rows
+from simplerobust.core.passes import Workers
+from simplerobust.core.refine.align import SLOTS, Aligner
+from simplerobust.core.refine.candidates import Candidates
+from simplerobust.core.refine.noise import image_noise, residual_noise
+from simplerobust.core.refine.polish import Priors
+from simplerobust.core.refine.reconstruct import Insertions, accumulate, map_lattice
+from simplerobust.core.types import Array
+
+_FREE_TURN = np.deg2rad(15)
+_LOCAL_TURN = np.deg2rad(3)
+_JUMP_DEGREES = 15.0
+_SURE = 0.97  # posterior of the best pose
+_WORST_MISFIT = 1.2  # images that fit worse count for less
+
+
+@dataclass(frozen=True)
+class Movement:
+    """What a pose update did; angles are medians in degrees."""
+
+    turn: float
+    accuracy: float
+    jumped: float  # the share of particles that changed to another pose altogether
+
+
+class HalfSet:
+    def __init__(
+        self, particles: Particles, poses: Poses | None, diameter: float, group: PointGroup, workers: Workers
+    ) -> None:
+        self.particles, self.diameter, self.group, self.workers = particles, diameter, group, workers
+        particles.keep_in_memory(workers)
+        self.noise = image_noise(particles, workers)
+        self.candidates = Candidates.empty(len(particles), SLOTS)
+        self.lost = np.full(len(particles), poses is None)  # which particles need a global search
+        self.rows = np.arange(0)  # the particles of the latest round
+        shift = 0.05 * diameter * particles.box
+        if poses is not None:
+            self.candidates.rotations[:, 0], self.candidates.shifts[:, 0] = poses.rotations, poses.shifts
+            self.candidates.score[:, 0] = 0
+            shift = max(shift, float(np.sqrt(np.square(poses.shifts).mean())))
+        self.priors = Priors(np.inf, shift, _FREE_TURN if poses is None else _LOCAL_TURN)
+
+    @property
+    def poses(self) -> Poses:
+        return self.candidates.best
+
+    def align(self, reference: Array, radius: int, count: int) -> Movement:
+        """Update the poses of `count` particles, then the noise and the priors."""
+        rows = self.rows = spread_rows(len(self.particles), count)
+        known = self.candidates
+        aligner = Aligner(self.particles, self.noise, reference, radius, self.diameter, self.group)
+        if np.isinf(self.priors.contrast):
+            aligner.rescale()
+        before, seen = known.rotations[rows, 0], np.isfinite(known.score[rows, 0])
+        aligner.align(known, rows, self.lost, self.priors, self.workers)
+        self.noise = residual_noise(
+            self.particles, rows, self.poses, known.contrast[:, 0], aligner.lattice, aligner.grid, self.noise, self.workers
+        )
+        found = known[rows]
+        turns = np.where(seen, angles_between(before, found.rotations[:, 0], self.group.operators), 180.0)
+        if radius * self.diameter > 12:  # below that, a sure pose may be sure of a poor reference
+            self.lost[rows[(turns < _JUMP_DEGREES) & (found.posterior[:, 0] > _SURE)]] = False
+        self._update_priors(found[:, 0])
+        accuracy = np.sqrt(np.trace(found.covariance[:, 0, :3, :3], axis1=1, axis2=2))
+        return Movement(
+            float(np.median(turns)), float(np.rad2deg(np.median(accuracy))), float(np.mean(turns > _JUMP_DEGREES))
+        )
+
+    def _update_priors(self, best: Candidates) -> None:
+        shift = np.sqrt(np.square(best.shifts).mean() + best.covariance[:, [3, 4], [3, 4]].mean())
+        # The estimates are shrunk by the old prior, so their spread understates the true one.
+        contrast = np.clip(1.4 * best.contrast.std() / best.contrast.mean(), 0.15, 0.5)
+        self.priors = Priors(float(contrast), max(float(shift), 0.005 * self.particles.box), self.priors.turn)
+
+    def reconstruct(self, radius: int) -> NormalEquations:
+        """Insert the latest round's particles at all their likely poses, weighted by posterior and contrast."""
+        found = self.candidates[self.rows]
+        weight = found.posterior
+        weight[weight < 0.05] = 0
+        weight /= weight.sum(axis=1, keepdims=True) * np.maximum(1, found.misfit[:, :1] / _WORST_MISFIT) ** 2
+        contrast = np.minimum(found.contrast / np.median(found.contrast[:, 0]), 2.5)
+        used = np.nonzero(weight)
+        insertions = Insertions(
+            self.rows[used[0]],
+            Poses(found.rotations[used], found.shifts[used]),
+            (weight * contrast)[used][:, None],
+            (weight * contrast**2)[used][:, None, None],
+        )
+        lattice = map_lattice(self.particles, radius)
+        return accumulate(self.particles, insertions, self.noise, lattice, self.group, self.workers)

@@ -1,0 +1,98 @@
+"""Noise spectra, for each optics group of one half set."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import project
+from simplerobust.core.imaging.spectra import Disc, translated
+from simplerobust.core.particles import Particles, Poses, spread_rows
+from simplerobust.core.passes import Workers, partition
+from simplerobust.core.types import Array
+
+_SAMPLE = 1000  # particles that measure a spectrum
+_SAMPLE_PER_GROUP = 50
+_POOLED_WEIGHT = 5  # a small group leans on the pooled spectrum as on this many particles
+
+
+@dataclass(frozen=True)
+class Noise:
+    """The variance `(groups, shells)` of a sample's real or imaginary part, up to Nyquist."""
+
+    variance: Array
+
+    def whitening(self, groups: Array, samples: Disc) -> Array:
+        """Gains `(n, samples)` that give noise unit variance. An image's mean says nothing, so its gain is zero."""
+        gains = (self.variance ** -0.5).astype(np.float32)
+        gains[:, 0] = 0
+        return np.take(gains[groups], samples.shell, axis=1)
+
+    def balance(self, groups: Array, samples: Disc) -> Array:
+        """Weights `(n, samples)` of the groups against each other, near one in every shell."""
+        weights = (self.variance.mean(axis=0) / self.variance).astype(np.float32)
+        return np.take(weights[groups], samples.shell, axis=1)
+
+
+def _sample(particles: Particles, rows: Array) -> Array:
+    """Some of `rows`, with every optics group among them."""
+    chosen = [rows[spread_rows(len(rows), _SAMPLE)]]
+    for group in range(particles.optics_group.max() + 1):
+        members = rows[particles.optics_group[rows] == group]
+        chosen.append(members[spread_rows(len(members), _SAMPLE_PER_GROUP)])
+    return np.unique(np.concatenate(chosen))
+
+
+def _typical(power: Array, groups: Array, count: int) -> Array:
+    """Mean spectrum of each group, with the few images that hold gold or a hot pixel scaled down."""
+    floor = max(float(power.mean()), 1e-30) * 1e-9
+    variance = np.empty((count, power.shape[1]))
+    for group in np.unique(groups):
+        members = power[groups == group]
+        excess = (members / (np.median(members, axis=0) + floor))[:, 1:].mean(axis=1)
+        power[groups == group] = members / np.maximum(1, excess / (2 * np.median(excess) + 1e-30))[:, None]
+    pooled = power.mean(axis=0) + floor
+    for group in range(count):
+        members = power[groups == group]
+        level = (members / pooled)[:, 1:].mean() if len(members) else 1.0
+        variance[group] = (members.sum(axis=0) + _POOLED_WEIGHT * level * pooled) / (len(members) + _POOLED_WEIGHT)
+    return variance + floor
+
+
+def image_noise(particles: Particles, workers: Workers) -> Noise:
+    """The images' own power: an upper bound, for use before there is a map to subtract."""
+    samples, rows = particles.disc(), _sample(particles, np.arange(len(particles)))
+
+    def measure(batch: Array) -> list[Array]:
+        return [samples.shell_means(np.square(particles.spectra(batch, samples)).mean(axis=1))]
+
+    power = np.concatenate(workers.sum(measure, partition(rows, 64))).astype(float)
+    return Noise(_typical(power, particles.optics_group[rows], particles.optics_group.max() + 1))
+
+
+def residual_noise(
+    particles: Particles,
+    rows: Array,
+    poses: Poses,
+    contrast: Array,
+    lattice: Lattice,
+    grid: Array,
+    previous: Noise,
+    workers: Workers,
+) -> Noise:
+    """The power that a map leaves unexplained in `rows`. Shells beyond the lattice stay as they were."""
+    samples, rows = lattice.samples, _sample(particles, rows)
+
+    def measure(batch: Array) -> list[Array]:
+        ctf = particles.transfer(batch, samples) * contrast[batch, None].astype(np.float32)
+        centred = translated(particles.spectra(batch, samples), samples, poses.shifts[batch], np.ones_like(ctf))
+        residual = centred - ctf[:, None] * project(lattice, grid, poses.rotations[batch])
+        return [samples.shell_means(np.square(residual).mean(axis=1))]
+
+    power = np.concatenate(workers.sum(measure, partition(rows, 64))).astype(float)
+    variance = previous.variance.copy()
+    present = np.unique(particles.optics_group[rows])
+    variance[present, : samples.radius + 1] = _typical(power, particles.optics_group[rows], len(variance))[present]
+    return Noise(variance)

@@ -1,0 +1,54 @@
+"""Alignment references. This is the only place where the halves meet during refinement."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.imaging import masks
+from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.volumes import filtered, last_shell, low_pass_gains, resampled, shell_correlation
+from simplerobust.core.refine.assembly import FSC_THRESHOLD
+from simplerobust.core.types import Array
+
+SHARED_ANGSTROM = 40.0
+
+
+@dataclass(frozen=True)
+class References:
+    volumes: list[Array]
+    radius: int  # the last shell worth aligning
+    fsc: Array  # under the spherical mask
+
+    @property
+    def information(self) -> float:
+        """The area under the FSC: unlike a threshold crossing, it grows smoothly as the maps improve."""
+        return float(np.clip(self.fsc[: self.radius + 1], 0, 1).sum())
+
+
+def starting_references(volume: Array, shell: float, diameter: float) -> References:
+    """The user's map, low-passed at `shell`, for both halves."""
+    gains = low_pass_gains(shell)
+    small = resampled(volume, min(len(volume), 2 * len(gains) + 12))
+    start = masks.flattened(filtered(small, gains), masks.sphere(len(small), diameter))
+    return References([start / np.abs(start).max()] * 2, len(gains) - 1, gains)
+
+
+def next_references(halves: list[NormalEquations], field_angstrom: float, diameter: float) -> References:
+    """Wiener-filter each half by their FSC, and share the lowest shells so that both keep one frame."""
+    lattice = halves[0].lattice
+    sphere = masks.sphere(lattice.box, diameter)
+    curve = shell_correlation(*(masks.flattened(half.solve(keep=1)[0], sphere) for half in halves))
+    curve = curve[: lattice.samples.radius + 1]
+    radius = min(lattice.samples.radius, max(4, last_shell(curve, FSC_THRESHOLD) + 1))
+    signal = np.clip(curve, 1e-3, 0.999)
+    signal[:3] = signal[:4].max()
+    signal[radius + 1 :] = 1e-3
+    first, second = (masks.flattened(_wiener(half, signal), sphere) for half in halves)
+    apart = filtered((first - second) / 2, np.ones(int(field_angstrom / SHARED_ANGSTROM) + 1))
+    return References([first - apart, second + apart], radius, curve)
+
+
+def _wiener(equations: NormalEquations, fsc: Array) -> Array:
+    return equations.solve((1 - fsc) / fsc, keep=1)[0]

@@ -1,0 +1,1 @@
+"""Molecules and particles with known truth."""

@@ -1,0 +1,1 @@
+"""Scipion protocols: form to settings, and Scipion sets to and from a job."""

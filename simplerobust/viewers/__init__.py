@@ -1,0 +1,1 @@
+"""Scipion viewers, which show the figures of `simplerobust.plots`."""
