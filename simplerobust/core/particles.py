@@ -67,7 +67,7 @@ class Particles:
     def keep_in_memory(self, workers: Workers) -> None:
         """Read once, and keep as many shells as `CACHE_BYTES` holds. Passes beyond them read again."""
         samples = self.disc(int(np.sqrt(CACHE_BYTES / (4 * np.pi * len(self)))))
-        if self._cache is not None or samples.radius < min(12, self.box // 2):
+        if samples.radius < min(12, self.box // 2):
             return
         cache = np.empty((len(self), 2, samples.size), np.float32)
         partitions = partition(np.arange(len(self)), 256)

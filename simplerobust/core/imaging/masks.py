@@ -26,6 +26,12 @@ def flattened(volume: Array, mask: Array) -> Array:
     return (volume - np.vdot(volume, solvent) / max(solvent.sum(), np.float32(1))) * mask
 
 
+def is_inverted(volume: Array) -> bool:
+    """Whether the molecule is darker than the solvent: its voxels make the long tail of the histogram."""
+    smooth = filtered(resampled(volume, _WORKING_BOX), low_pass_gains(10)).astype(float)
+    return bool(np.mean((smooth - np.median(smooth)) ** 3) < 0)
+
+
 def _molecule(volume: Array, shell: float, level: float, diameter: float) -> Array:
     """Voxels of a small, low-passed copy that stand above the solvent, without specks.
 

@@ -39,9 +39,10 @@ class PointGroup:
     exact: Array
     cosets: Array
 
-    def directions(self, step_degrees: float, margin_degrees: float = 0.0) -> Array:
-        """Viewing directions `(n, 3)` that cover the asymmetric unit and a margin around it."""
+    def directions(self, step_degrees: float, margin_degrees: float = 0.0, turn: Array | None = None) -> Array:
+        """Viewing directions `(n, 3)` that cover the asymmetric unit and a margin. `turn` rotates the grid first."""
         grid = spiral_directions(round(4 * np.pi / np.deg2rad(step_degrees) ** 2))
+        grid = grid if turn is None else grid @ turn
         distance = np.arccos(np.clip(grid @ (self.operators @ _ANCHOR).T, -1, 1))
         return grid[distance[:, 0] <= distance.min(axis=1) + 2 * np.deg2rad(margin_degrees)]
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
-from simplerobust.core.imaging.rotations import random_rotations
+from simplerobust.core.imaging.rotations import direction_angles, random_rotations
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.particles import Particles, spread_rows
 from simplerobust.core.passes import Workers, partition
@@ -17,15 +17,15 @@ from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.types import Array
 
 SLOTS = 4  # competing poses that a particle keeps
-_STARTS = 20  # coarse peaks that are followed uphill
+_STARTS = 16  # coarse peaks that are followed uphill
 _NEGLIGIBLE = 7.0  # log posterior odds
 
 # Resolutions below are counted in waves across the molecule: the shell times the diameter over the box.
-_STEP_TIMES_WAVES = 100.0  # degrees
-_FEWEST_WAVES = 4.0
+_STEP_TIMES_WAVES = 120.0  # degrees
+_FEWEST_WAVES = 7.0
 _USUAL_WAVES = 8.0
-_MOST_WAVES = 14.0  # without symmetry; the cost of the coarse search grows as its fourth power
-_ENOUGH_SIGNAL = 25.0  # squared signal-to-noise ratio, of the part of an image that depends on the orientation
+_MOST_WAVES = 13.0  # without symmetry; the cost of the coarse search grows as its fourth power
+_ENOUGH_SIGNAL = 55.0  # squared signal-to-noise ratio, of the part of an image that depends on the orientation
 
 
 class Aligner:
@@ -54,18 +54,26 @@ class Aligner:
         """Give a reference of unknown scale a typical signal, so that the priors mean something."""
         self.grid *= np.float32(np.sqrt(50 / (self.signal()[0][-1] + 1e-300)))
 
-    def coarse_search(self, priors: Priors) -> CoarseSearch:
-        """A search at the lowest resolution that tells orientations apart, as far as the reference goes."""
-        waves = np.searchsorted(self.signal()[1], _ENOUGH_SIGNAL) * self.diameter
+    def search_radius(self) -> int:
+        """The lowest shell at which an image tells orientations apart. The reference may end before it."""
+        varying = self.signal()[1]
+        waves = np.searchsorted(varying, _ENOUGH_SIGNAL) * self.diameter if varying[-1] > _ENOUGH_SIGNAL else np.inf
         waves = np.clip(waves, _USUAL_WAVES, _MOST_WAVES * len(self.group.operators) ** 0.2)
-        samples = self.particles.disc(min(self.lattice.samples.radius, round(waves / self.diameter)))
-        degrees = _STEP_TIMES_WAVES / max(_FEWEST_WAVES, samples.radius * self.diameter)
-        return CoarseSearch(self.lattice, self.grid, samples, self.weight[: samples.size], self.group, degrees, priors)
+        return self.particles.disc(round(waves / self.diameter)).radius
 
-    def align(self, known: Candidates, rows: Array, lost: Array, priors: Priors, workers: Workers) -> None:
+    def coarse_search(self, priors: Priors, rng: np.random.Generator) -> CoarseSearch:
+        samples = self.particles.disc(min(self.lattice.samples.radius, self.search_radius()))
+        degrees = _STEP_TIMES_WAVES / max(_FEWEST_WAVES, samples.radius * self.diameter)
+        # Another grid each round, so that a pose which fell between its points gets a new chance.
+        views = direction_angles(self.group.directions(degrees, degrees / 4, random_rotations(rng, 1)[0]))
+        return CoarseSearch(self.lattice, self.grid, samples, self.weight[: samples.size], views, degrees, priors)
+
+    def align(
+        self, known: Candidates, rows: Array, lost: Array, priors: Priors, rng: np.random.Generator, workers: Workers
+    ) -> None:
         """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
         samples = self.lattice.samples
-        coarse = self.coarse_search(priors) if lost[rows].any() else None
+        coarse = self.coarse_search(priors, rng) if lost[rows].any() else None
 
         def update(part: Array) -> Candidates:
             whitening = self.noise.whitening(self.particles.optics_group[part], samples)
@@ -82,7 +90,7 @@ class Aligner:
             known[part] = candidates
 
     def _distinct_degrees(self, radius: int) -> float:
-        return max(4.0, 0.7 * _STEP_TIMES_WAVES / (radius * self.diameter))
+        return max(4.0, 0.6 * _STEP_TIMES_WAVES / (radius * self.diameter))
 
     def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array, priors: Priors) -> Candidates:
         """Follow the coarse peaks to higher resolution, dropping the hopeless on the way."""

@@ -21,6 +21,7 @@ class Assembly:
     fsc_unmasked: Array
     fsc: Array  # masked, and corrected for the mask
     pixel_size: float
+    diameter: float  # a fraction of the box
 
     def angstrom(self, curve: Array) -> float:
         return len(self.map) * self.pixel_size / last_shell(curve, FSC_THRESHOLD)
@@ -52,7 +53,6 @@ def corrected_fsc(halves: list[Array], mask: Array, unmasked: Array) -> Array:
 
 
 def assemble(halves: list[Array], pixel_size: float, diameter: float) -> Assembly:
-    """`diameter` is a fraction of the box."""
     average = (halves[0] + halves[1]) / 2
     box = len(average)
     unmasked = shell_correlation(*halves)
@@ -61,4 +61,4 @@ def assemble(halves: list[Array], pixel_size: float, diameter: float) -> Assembl
     curve = corrected_fsc(halves, mask, unmasked)
     signal = np.clip(curve, 0, 1)
     signal[last_shell(curve, 0.01) + 1 :] = 0
-    return Assembly(halves, filtered(average, 2 * signal / (1 + signal)), mask, unmasked, curve, pixel_size)
+    return Assembly(halves, filtered(average, 2 * signal / (1 + signal)), mask, unmasked, curve, pixel_size, diameter)

@@ -9,9 +9,8 @@ import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
-from simplerobust.core.imaging.rotations import direction_angles, from_euler
+from simplerobust.core.imaging.rotations import from_euler
 from simplerobust.core.imaging.spectra import Disc, translated
-from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.passes import partition
 from simplerobust.core.refine.candidates import Candidates
@@ -40,13 +39,16 @@ def _enough(power: Array) -> int:
 
 
 class CoarseSearch:
-    """Templates of one reference. `weight` is the typical (CTF / noise)² of each sample."""
+    """Templates of one reference at the Euler angles `views`, turned in steps of `degrees`.
+
+    `weight` is the typical (CTF / noise)² of each sample.
+    """
 
     def __init__(
-        self, lattice: Lattice, grid: Array, samples: Disc, weight: Array, group: PointGroup, degrees: float, priors: Priors
+        self, lattice: Lattice, grid: Array, samples: Disc, weight: Array, views: Array, degrees: float, priors: Priors
     ) -> None:
         self.samples, self.priors = samples, priors
-        self.views = direction_angles(group.directions(degrees, degrees / 4))
+        self.views = views
         self.psi = np.linspace(0, 360, round(360 / degrees), endpoint=False)
         self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift)
 

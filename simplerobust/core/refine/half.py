@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from simplerobust.core.imaging.backproject import NormalEquations
@@ -25,24 +23,16 @@ _SURE = 0.97  # posterior of the best pose
 _WORST_MISFIT = 1.2  # images that fit worse count for less
 
 
-@dataclass(frozen=True)
-class Movement:
-    """What a pose update did; angles are medians in degrees."""
-
-    turn: float
-    accuracy: float
-    jumped: float  # the share of particles that changed to another pose altogether
-
-
 class HalfSet:
     def __init__(
-        self, particles: Particles, poses: Poses | None, diameter: float, group: PointGroup, workers: Workers
+        self, particles: Particles, poses: Poses | None, diameter: float, group: PointGroup, seed: int, workers: Workers
     ) -> None:
         self.particles, self.diameter, self.group, self.workers = particles, diameter, group, workers
-        particles.keep_in_memory(workers)
         self.noise = image_noise(particles, workers)
         self.candidates = Candidates.empty(len(particles), SLOTS)
         self.lost = np.full(len(particles), poses is None)  # which particles need a global search
+        self.mature = False  # whether the latest reference had all the shells that the global search wants
+        self.rng = np.random.default_rng(seed)
         self.rows = np.arange(0)  # the particles of the latest round
         shift = 0.05 * diameter * particles.box
         if poses is not None:
@@ -55,27 +45,31 @@ class HalfSet:
     def poses(self) -> Poses:
         return self.candidates.best
 
-    def align(self, reference: Array, radius: int, count: int) -> Movement:
-        """Update the poses of `count` particles, then the noise and the priors."""
+    def align(self, reference: Array, radius: int, count: int) -> tuple[float, float]:
+        """Update the poses of `count` particles, then the noise and the priors.
+
+        Returns the median change of orientation and the median posterior deviation, in degrees.
+        """
         rows = self.rows = spread_rows(len(self.particles), count)
         known = self.candidates
         aligner = Aligner(self.particles, self.noise, reference, radius, self.diameter, self.group)
         if np.isinf(self.priors.contrast):
             aligner.rescale()
         before, seen = known.rotations[rows, 0], np.isfinite(known.score[rows, 0])
-        aligner.align(known, rows, self.lost, self.priors, self.workers)
+        aligner.align(known, rows, self.lost, self.priors, self.rng, self.workers)
         self.noise = residual_noise(
             self.particles, rows, self.poses, known.contrast[:, 0], aligner.lattice, aligner.grid, self.noise, self.workers
         )
         found = known[rows]
         turns = np.where(seen, angles_between(before, found.rotations[:, 0], self.group.operators), 180.0)
-        if radius * self.diameter > 12:  # below that, a sure pose may be sure of a poor reference
-            self.lost[rows[(turns < _JUMP_DEGREES) & (found.posterior[:, 0] > _SURE)]] = False
+        was_mature, self.mature = self.mature, aligner.search_radius() <= radius
+        if self.mature:
+            # A wrong pose can be sure of itself too, but it matches the image less well.
+            bright = found.contrast[:, 0] > 0.9 * np.median(found.contrast[:, 0])
+            self.lost[rows[(found.posterior[:, 0] > _SURE) & (bright | (turns < _JUMP_DEGREES) & was_mature)]] = False
         self._update_priors(found[:, 0])
         accuracy = np.sqrt(np.trace(found.covariance[:, 0, :3, :3], axis1=1, axis2=2))
-        return Movement(
-            float(np.median(turns)), float(np.rad2deg(np.median(accuracy))), float(np.mean(turns > _JUMP_DEGREES))
-        )
+        return float(np.median(turns[seen] if seen.any() else turns)), float(np.rad2deg(np.median(accuracy)))
 
     def _update_priors(self, best: Candidates) -> None:
         shift = np.sqrt(np.square(best.shifts).mean() + best.covariance[:, [3, 4], [3, 4]].mean())

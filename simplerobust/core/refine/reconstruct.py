@@ -19,6 +19,13 @@ _BATCH_SAMPLES = 2**20
 
 
 @dataclass(frozen=True)
+class PosedHalf:
+    particles: Particles
+    poses: Poses
+    noise: Noise
+
+
+@dataclass(frozen=True)
 class Insertions:
     """What goes into a reconstruction. A particle may appear at several poses.
 
@@ -60,3 +67,14 @@ def accumulate(
 
     # A partition must be large enough for its insertions to outweigh clearing and adding its grid.
     return workers.sum(insert, partition(np.arange(len(insertions.rows)), max(1024, 48 * samples.radius)))
+
+
+def standard_halves(halves: list[PosedHalf], group: PointGroup, workers: Workers) -> list[Array]:
+    """The raw reconstruction: unfiltered half maps of all particles, each at one pose and at full weight."""
+
+    def reconstruct(half: PosedHalf) -> Array:
+        lattice = map_lattice(half.particles)
+        return accumulate(half.particles, Insertions.plain(half.poses), half.noise, lattice, group, workers).solve()[0]
+
+    workers.progress.stage("Reconstructing", sum(len(half.particles) for half in halves))
+    return workers.both(reconstruct, halves)

@@ -9,7 +9,11 @@ import numpy as np
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.volumes import filtered, last_shell, low_pass_gains, resampled, shell_correlation
+from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.particles import spread_rows
+from simplerobust.core.passes import Workers
 from simplerobust.core.refine.assembly import FSC_THRESHOLD
+from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, map_lattice
 from simplerobust.core.types import Array
 
 SHARED_ANGSTROM = 40.0
@@ -33,6 +37,16 @@ def starting_references(volume: Array, shell: float, diameter: float) -> Referen
     small = resampled(volume, min(len(volume), 2 * len(gains) + 12))
     start = masks.flattened(filtered(small, gains), masks.sphere(len(small), diameter))
     return References([start / np.abs(start).max()] * 2, len(gains) - 1, gains)
+
+
+def poses_fit(half: PosedHalf, volume: Array, diameter: float, group: PointGroup, workers: Workers) -> bool:
+    """Whether the given poses reconstruct a map like `volume`, in the same frame."""
+    lattice = map_lattice(half.particles, round(6 / diameter))
+    insertions = Insertions.plain(half.poses, spread_rows(len(half.particles), 2000))
+    rough = accumulate(half.particles, insertions, half.noise, lattice, group, workers).solve(0.05)[0]
+    sphere = masks.sphere(lattice.box, diameter)
+    curve = shell_correlation(*(masks.flattened(each, sphere) for each in (rough, resampled(volume, lattice.box))))
+    return bool(curve[2 : lattice.samples.radius].mean() > 0.7)
 
 
 def next_references(halves: list[NormalEquations], field_angstrom: float, diameter: float) -> References:

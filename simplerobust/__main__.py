@@ -1,0 +1,3 @@
+from simplerobust.cli.app import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line. Its commands and options derive from `simplerobust.jobs.settings`."""

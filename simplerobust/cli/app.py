@@ -1,0 +1,78 @@
+"""One command for each job."""
+
+import inspect
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import MISSING
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from simplerobust import __version__, jobs
+from simplerobust.jobs.declaration import Setting
+from simplerobust.jobs.settings import JOBS
+
+
+def _parameter(setting: Setting) -> inspect.Parameter:
+    text = setting.help + (f" ({setting.allowed})" if setting.allowed else "")
+    if setting.positional:
+        info = typer.Argument(help=text, metavar=setting.flag)
+    else:
+        flag = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default is True else setting.flag
+        info = typer.Option(flag, help=text, rich_help_panel="Advanced" if setting.advanced else None)
+    kind: Any = setting.kind | None if setting.default is None else setting.kind
+    default = inspect.Parameter.empty if setting.default is MISSING else setting.default
+    return inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])
+
+
+def _command(name: str) -> Callable[..., None]:
+    def run(**values: Any) -> None:
+        from simplerobust.cli.display import Display
+
+        settings = JOBS[name](**values)
+        with Display() as display:
+            summary = getattr(jobs, name)(settings, display)
+        display.result(summary)
+
+    parameters = [_parameter(setting) for setting in JOBS[name].declarations()]
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return run
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(f"simplerobust {__version__}")
+        raise typer.Exit
+
+
+def _root(
+    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+) -> None:
+    """Refine cryo-EM particles to their dominant conformation."""
+
+
+def _fail(message: str, code: int) -> NoReturn:
+    print("Error:", *message.splitlines(), file=sys.stderr)
+    sys.exit(code)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    # Jobs run their own threads. Said before NumPy loads, this also spares BLAS starting its own.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, callback=_root)
+    for name, settings in JOBS.items():
+        app.command(name, help=settings.__doc__)(_command(name))
+    try:
+        code = app((sys.argv[1:] if arguments is None else arguments) or ["--help"], "simplerobust", standalone_mode=False)
+    except typer.TyperException as error:
+        _fail(error.format_message(), 2)
+    except jobs.InputError as error:
+        _fail(str(error), 2)
+    except OSError as error:
+        _fail(str(error), 1)
+    except MemoryError:
+        _fail("Out of memory: use fewer --threads, or a smaller box.", 1)
+    if code:
+        sys.exit(code)

@@ -1,0 +1,188 @@
+"""Fitting the modes of one half set, testing them, and placing each particle along them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.flex.denoise import Denoiser, fit_denoiser
+from simplerobust.core.flex.residuals import Evidence, Fit, Model, nuisance_variances
+from simplerobust.core.imaging import masks
+from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import POSE_TERMS
+from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.imaging.volumes import filtered, forward, low_pass_gains, resampled, shell_products, shells
+from simplerobust.core.particles import spread_rows
+from simplerobust.core.passes import Workers, partition
+from simplerobust.core.refine.noise import residual_noise
+from simplerobust.core.refine.reconstruct import PosedHalf
+from simplerobust.core.types import Array
+
+_F = np.float32
+# EM weighs the M step by E[z z']. Counting only this share of the posterior covariance in it
+# leaves the fixed point alone, and makes weak modes grow up to four times as fast.
+_DAMPING = 0.25
+_WEAKEST = 0.15  # the squared signal-to-noise ratio per image at which a fading mode is kept alive
+_FOLDS = 8
+
+
+@dataclass
+class _Sums:
+    """The additive statistics of one round."""
+
+    equations: list[NormalEquations]  # one for each fold of the particles
+    moments: Array  # the sum of E[(1, z) (1, z)']
+
+    def __iadd__(self, other: _Sums) -> _Sums:
+        for mine, theirs in zip(self.equations, other.equations, strict=True):
+            mine += theirs
+        self.moments += other.moments
+        return self
+
+
+class LowRank:
+    """`standard` is this half's own unfiltered map, and `diameter` is a fraction of the box."""
+
+    def __init__(self, half: PosedHalf, standard: Array, diameter: float, group: PointGroup, workers: Workers) -> None:
+        self.particles, self.poses, self.noise, self.standard = half.particles, half.poses, half.noise, standard
+        self.diameter, self.group, self.workers = diameter, group, workers
+        self.modes = np.zeros((0, 2, 2, 2), _F)
+
+    def set_radius(self, radius: int) -> None:
+        """Work up to this shell from now on."""
+        particles = self.particles
+        self.radius = particles.disc(radius).radius
+        box = Lattice(particles.disc(radius), 1).box
+        self.sphere = masks.sphere(box, self.diameter)
+        self.envelope = self.sphere * masks.envelope(self.standard, box, self.diameter, 8, 0.12, 0.06 * self.diameter, 0.06)
+        self.mean = masks.flattened(resampled(self.standard, box), self.sphere)
+        self.modes = resampled(self.modes, box) if len(self.modes) else np.zeros((0, box, box, box), _F)
+
+        model, everything = self._model(self.modes[:0]), np.arange(len(particles))
+        self.noise = residual_noise(
+            particles, everything, self.poses, np.ones(len(particles)), model.mean_lattice, model.mean_grid, self.noise,
+            self.workers,
+        )  # fmt: skip
+        self.nuisance = np.ones(POSE_TERMS)
+        fits = (self._fit(model, batch) for batch in partition(spread_rows(len(particles), 1000), 100))
+        products, weights = zip(*((fit.products, np.square(fit.amplitude).mean(axis=0)) for fit in fits), strict=True)
+        self.nuisance = nuisance_variances(np.concatenate(products))
+        # The weight of each Fourier voxel in a typical image's squared signal-to-noise ratio.
+        by_shell = np.bincount(model.lattice.samples.shell, np.mean(weights, axis=0), box // 2 + 2)
+        self._metric = np.sqrt(by_shell / np.maximum(1, np.bincount(shells(box).ravel())))[shells(box)].astype(_F)
+
+    def start(self, count: int, rng: np.random.Generator) -> None:
+        """Begin from smooth random deformations of the mean, which overlap real motions far more than noise does."""
+        fields = filtered(rng.standard_normal((count, 4, *self.mean.shape), _F), low_pass_gains(2 / self.diameter))
+        smooth = filtered(self.mean, low_pass_gains(0.7 * self.radius))
+        modes = (fields * np.array([smooth / 2, *np.gradient(smooth)])).sum(axis=1) * self.envelope
+        self.modes = self._principal(modes, 0.3, 0.3)
+
+    def improve(self, rows: Array) -> None:
+        """One round of EM on `rows`."""
+        sums = self._accumulate(rows, 2, _DAMPING)
+        steps = self._steps(sums)
+        denoiser = self._denoiser(steps)
+        self.mean += steps[:, 0].sum(axis=0) * self.sphere
+        modes = denoiser(self.modes + steps[:, 1:].sum(axis=0))
+        # Absorb the coordinates' mean and covariance, so that they stay standard normal.
+        moments = sums.moments / sums.moments[0, 0]
+        centre = moments[0, 1:]
+        self.mean += np.tensordot(centre.astype(_F), modes, 1)
+        factor = np.linalg.cholesky(moments[1:, 1:] - np.outer(centre, centre))
+        self.modes = self._principal(np.tensordot(factor.T.astype(_F), modes, 1), _WEAKEST, np.inf)
+
+    def test(self, rows: Array) -> tuple[Array, Array]:
+        """Each mode's strength in particles that did not help to fit it, and its significance in deviations.
+
+        Strength is the variance along the mode beyond the noise's, in units of the noise's.
+        """
+        evidence = self._evidence(self._model(self.modes), rows)
+        covariance = np.linalg.inv(evidence.information + np.eye(len(self.modes)))
+        variance = np.einsum("nqq->nq", covariance)
+        score, information = np.einsum("nqr,nr->nq", covariance, evidence.score) / variance, 1 / variance - 1
+        excess = np.square(score - score.mean(axis=0)) - information
+        spread = np.sqrt(2 * np.square(information).sum(axis=0)) + 1e-30
+        return excess.sum(axis=0) / (information.sum(axis=0) + 1e-30), excess.sum(axis=0) / spread
+
+    def edge_share(self) -> float:
+        """The largest share of a mode's strength that lies in the last quarter of the shells in use."""
+        power = np.array([shell_products(mode, mode) for mode in forward(self.modes) * self._metric])
+        return float((power[:, 3 * self.radius // 4 + 1 :].sum(axis=1) / power.sum(axis=1)).max())
+
+    def cross_fitted(self, fitted: Array) -> Evidence:
+        """Evidence of every particle along modes from which its own noise was taken out.
+
+        An undamped step from the other folds alone forgets, to first order, what a fold had added.
+        """
+        rows = np.arange(len(self.particles))
+        steps = self._steps(self._accumulate(fitted, _FOLDS, 0.02))
+        denoiser, total = self._denoiser(steps), steps.sum(axis=0)
+        parts, members = [], []
+        for fold, step in enumerate(steps):
+            members.append(rows[self._folds(rows, _FOLDS) == fold])
+            parts.append(self._evidence(self._model(denoiser(self.modes + (total - step)[1:])), members[-1]))
+        self.modes = denoiser(self.modes + total[1:])
+        return Evidence.joined(parts)[np.argsort(np.concatenate(members))]
+
+    def _model(self, modes: Array) -> Model:
+        return Model(self.particles, self.radius, self.diameter, self.mean, modes)
+
+    def _fit(self, model: Model, rows: Array) -> Fit:
+        return model.fit(self.particles, self.poses, self.noise, self.nuisance, rows)
+
+    def _evidence(self, model: Model, rows: Array) -> Evidence:
+        return Evidence.joined(self.workers.sum(lambda batch: [self._fit(model, batch).evidence], partition(rows, 100)))
+
+    def _folds(self, rows: Array, count: int) -> Array:
+        """A fixed, even scattering of the particles."""
+        return (rows * 0.6180339887 % 1 * count).astype(int)
+
+    def _accumulate(self, rows: Array, folds: int, damping: float) -> _Sums:
+        """The likelihood's gradient by the mean and the modes, and its curvature at each node."""
+        model, count = self._model(self.modes), len(self.modes) + 1
+
+        def gather(part: Array) -> _Sums:
+            sums = _Sums([NormalEquations(model.lattice, self.group, count) for _ in range(folds)], np.zeros((count, count)))
+            for fold, equations in enumerate(sums.equations):
+                members = part[self._folds(part, folds) == fold]
+                for batch in partition(members, 64) if len(members) else ():
+                    fit = self._fit(model, batch)
+                    design = np.c_[np.ones(len(batch)), fit.mean[:, POSE_TERMS:]]
+                    spread = np.pad(fit.covariance[:, POSE_TERMS:], ((0, 0), (1, 0), (0, 1)))
+                    mixture = design[:, :, None] * np.c_[-fit.mean, np.ones(len(batch))][:, None] - spread
+                    mixture *= fit.trust[:, None, None]
+                    data = mixture.astype(_F) @ fit.images.reshape(*fit.images.shape[:2], -1)
+                    data = data.reshape(len(batch), count, 2, -1)
+                    data *= fit.amplitude[:, None, None]
+                    outer = design[:, :, None] * design[:, None]
+                    covariance = np.pad(spread[:, :, POSE_TERMS:-1], ((0, 0), (0, 0), (1, 0)))
+                    curvature = (outer + damping * covariance) * fit.trust[:, None, None]
+                    equations.add(self.poses.rotations[batch], data, np.square(fit.amplitude), curvature)
+                    sums.moments += (outer + covariance).sum(axis=0)
+            return sums
+
+        return self.workers.sum(gather, partition(rows, 2500))
+
+    def _steps(self, sums: _Sums) -> Array:
+        """What each fold adds to the Newton step, `(folds, 1 + modes, box, box, box)`."""
+        sides = 2 * sums.equations[0].volumes
+        curvature = sum(equations.grid[..., sides:] for equations in sums.equations)
+        for equations in sums.equations:
+            equations.grid[..., sides:] = curvature
+        return np.array([equations.solve(0.05) for equations in sums.equations])
+
+    def _denoiser(self, steps: Array) -> Denoiser:
+        modes = self.modes + steps[:, 1:].sum(axis=0)
+        return fit_denoiser(modes, steps[::2, 1:].sum(axis=0) - steps[1::2, 1:].sum(axis=0), self.envelope, self.diameter)
+
+    def _principal(self, modes: Array, weakest: float, strongest: float) -> Array:
+        """Orthogonal combinations of `modes`, strongest first, with their strengths held within bounds."""
+        weighted = (forward(modes) * self._metric).reshape(len(modes), -1).view(_F).astype(float)
+        strengths, axes = np.linalg.eigh(weighted @ weighted.T)
+        strengths = np.maximum(strengths, 1e-10 * strengths[-1] + 1e-300)
+        axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
+        axes *= np.sqrt(np.clip(strengths, weakest, strongest) / strengths)
+        return np.tensordot(axes.T[::-1].astype(_F), modes, 1)

@@ -1,0 +1,150 @@
+"""Each particle's whitened residual, beside the images that could explain it.
+
+The model is ``r = C P U z + T t + noise``. The columns of U are the modes. T holds the nuisance
+images: the projection of the mean map, for contrast, and its derivatives by the pose.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.imaging.lattice import Lattice, locate, scratch
+from simplerobust.core.imaging.project import POSE_TERMS, linearise, read_slice
+from simplerobust.core.imaging.spectra import translate
+from simplerobust.core.kernels.jit import kernel
+from simplerobust.core.kernels.linalg import gram, invert
+from simplerobust.core.particles import Particles, Poses
+from simplerobust.core.refine.noise import Noise
+from simplerobust.core.types import Array
+
+_F = np.float32
+_WORST_MISFIT = 1.2  # a residual with more power than this, in units of the noise, is taken as noisier
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What images say about their coordinates z: the likelihood ``exp(score.z - z.information.z / 2)``.
+
+    The unshrunk estimate is ``information^-1 score`` and its noise covariance is ``information^-1``.
+    This form stays finite for a view that cannot see a mode.
+    """
+
+    score: Array  # (n, modes)
+    information: Array  # (n, modes, modes)
+
+    def __getitem__(self, rows: Array) -> Evidence:
+        return Evidence(self.score[rows], self.information[rows])
+
+    @staticmethod
+    def joined(parts: list[Evidence]) -> Evidence:
+        return Evidence(np.concatenate([p.score for p in parts]), np.concatenate([p.information for p in parts]))
+
+    @staticmethod
+    def of(mean: Array, covariance: Array) -> Evidence:
+        """From posteriors under a standard normal prior."""
+        precision = np.linalg.inv(covariance)
+        return Evidence(np.einsum("nij,nj->ni", precision, mean), precision - np.eye(mean.shape[1]))
+
+
+@dataclass(frozen=True)
+class Fit:
+    """The E step for a batch. The latent values are t, then z."""
+
+    images: Array  # (n, latents + 1, 2, samples): one for each latent value, then the residual
+    amplitude: Array  # (n, samples): CTF over noise
+    products: Array  # (n, latents + 1, latents + 1), of the images
+    trust: Array  # (n,), at most one
+    mean: Array  # (n, latents)
+    covariance: Array  # (n, latents, latents)
+
+    @property
+    def evidence(self) -> Evidence:
+        return Evidence.of(self.mean[:, POSE_TERMS:], self.covariance[:, POSE_TERMS:, POSE_TERMS:])
+
+
+class Model:
+    """A mean map and modes, ready to be projected as far as shell `radius`."""
+
+    def __init__(self, particles: Particles, radius: int, diameter: float, mean: Array, modes: Array) -> None:
+        self.mean_lattice = Lattice(particles.disc(radius), 2.0)
+        self.mean_grid = self.mean_lattice.transform(mean)
+        # Modes are known to a few percent at best, so a coarse lattice costs nothing in accuracy.
+        self.lattice = Lattice(particles.disc(radius), max(1.0, 1.5 * diameter))
+        self.grids = np.empty((len(modes), *self.lattice.shape, 2), _F)
+        for grid, mode in zip(self.grids, modes, strict=True):
+            grid[:] = self.lattice.transform(mode)
+
+    def fit(self, particles: Particles, poses: Poses, noise: Noise, nuisance: Array, rows: Array) -> Fit:
+        """`nuisance` holds the prior variances of t."""
+        samples, count = self.lattice.samples, POSE_TERMS + len(self.grids)
+        whitening = noise.whitening(particles.optics_group[rows], samples)
+        fit = Fit(
+            np.empty((len(rows), count + 1, 2, samples.size), _F),
+            particles.transfer(rows, samples) * whitening,
+            np.empty((len(rows), count + 1, count + 1)),
+            np.empty(len(rows)),
+            np.empty((len(rows), count)),
+            np.empty((len(rows), count, count)),
+        )
+        _draw(
+            self.mean_grid, self.mean_lattice.oversampling, self.grids, self.lattice.oversampling, samples.k,
+            np.ascontiguousarray(particles.spectra(rows, samples)), whitening, fit.amplitude,
+            poses.rotations[rows].astype(_F), poses.shifts[rows].astype(float) / samples.box, fit.images, fit.products,
+        )  # fmt: skip
+        precision = np.r_[1 / nuisance, np.ones(len(self.grids))]
+        _posteriors(fit.products, precision, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
+        return fit
+
+
+@kernel
+def _draw(
+    mean_grid: Array, mean_oversampling: float, grids: Array, oversampling: float, k: Array, spectra: Array,
+    whitening: Array, amplitude: Array, rotations: Array, shifts: Array, images: Array, products: Array,
+) -> None:  # fmt: skip
+    size, last = k.shape[1], images.shape[1] - 1
+    node, place = scratch(size)
+    rows = images.reshape(len(images), last + 1, 2 * size)
+    for i in range(len(images)):
+        linearise(mean_grid, mean_oversampling, rotations[i], k, node, place, amplitude[i], images[i])
+        locate(rotations[i], k, 0, oversampling, grids.shape[3] - 1, node, place)
+        for q in range(len(grids)):
+            read_slice(grids[q], node, place, amplitude[i], images[i, POSE_TERMS + q])
+        translate(spectra[i], k, shifts[i, 0], shifts[i, 1], whitening[i], images[i, last])
+        for s in range(2 * size):
+            rows[i, last, s] -= rows[i, 0, s]
+        gram(rows[i], products[i])
+
+
+@kernel
+def _posteriors(products: Array, precision: Array, values: int, trust: Array, mean: Array, covariance: Array) -> None:
+    last = len(precision)
+    for i in range(len(products)):
+        unexplained = products[i, last, last] - products[i, 0, last] ** 2 / (products[i, 0, 0] + precision[0])
+        trust[i] = min(1.0, _WORST_MISFIT * values / unexplained) ** 2
+        for p in range(last):
+            for q in range(last):
+                covariance[i, p, q] = trust[i] * products[i, p, q]
+            covariance[i, p, p] += precision[p]
+        invert(covariance[i])
+        for p in range(last):
+            mean[i, p] = 0
+            for q in range(last):
+                mean[i, p] += covariance[i, p, q] * trust[i] * products[i, q, last]
+
+
+def nuisance_variances(products: Array) -> Array:
+    """The errors of contrast and pose, from how much of each nuisance image the residuals hold.
+
+    Poses that were fitted to these very frequencies leave less than noise would. Their errors
+    follow the noise, so their images must be projected out altogether: the prior becomes flat.
+    """
+    score, information = products[:, :POSE_TERMS, -1], np.einsum("npp->np", products)[:, :POSE_TERMS] + 1e-30
+    variances = np.empty(POSE_TERMS)
+    for terms in (slice(0, 1), slice(1, 4), slice(4, 6)):
+        ratio = np.square(score[:, terms]) / information[:, terms]
+        excess = np.minimum(ratio, np.quantile(ratio, 0.995)).mean() - 1
+        variances[terms] = (100 if excess < -0.05 else max(excess, 0.1)) / information[:, terms].mean()
+    variances[0] = max(variances[0], 0.15**2)
+    return variances

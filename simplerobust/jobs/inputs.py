@@ -1,0 +1,74 @@
+"""Reading and checking what a 3D job is given."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from simplerobust.core.imaging.symmetry import PointGroup, point_group
+from simplerobust.core.particles import Particles, Poses, spread_rows
+from simplerobust.core.refine.noise import image_noise
+from simplerobust.core.refine.reconstruct import PosedHalf
+from simplerobust.errors import InputError
+from simplerobust.formats.particles import ParticleFile, read_particles
+from simplerobust.jobs.run import Run
+from simplerobust.jobs.settings import ReconstructSettings
+
+
+@dataclass(frozen=True)
+class Inputs:
+    file: ParticleFile
+    halves: list[Particles]
+    group: PointGroup
+    diameter: float | None  # the user's, as a fraction of the box
+
+    def poses(self) -> Poses:
+        if self.file.poses is None:
+            raise InputError(
+                f"{self.file.path} has no 3D poses (rlnAngleRot and rlnAngleTilt): `simplerobust refine` finds them."
+            )
+        return self.file.poses
+
+    def keep_in_memory(self, run: Run) -> None:
+        run.workers.progress.stage("Reading the images", len(self.file.table))
+        run.workers.both(Particles.keep_in_memory, self.halves, [run.workers] * 2)
+
+    def posed(self, run: Run) -> list[PosedHalf]:
+        poses = self.poses()
+        noise = run.workers.both(image_noise, self.halves, [run.workers] * 2)
+        return [PosedHalf(*half) for half in zip(self.halves, [poses[rows] for rows in self.file.halves], noise, strict=True)]
+
+
+def _is_black(particles: Particles) -> bool:
+    """Whether the middle of the box is clearly darker than its rim, as the lowest shell tells."""
+    rows, samples = spread_rows(len(particles), 400), particles.disc(1)
+    spectra = particles.spectra(rows, samples)
+    if not spectra.any():
+        raise InputError("The particle images are blank.")
+    middle = (spectra[:, 0] * np.sign(particles.transfer(rows, samples)))[:, np.abs(samples.k).sum(axis=0) == 1].sum(axis=1)
+    return bool(middle.mean() < -5 * middle.std(ddof=1) / np.sqrt(len(rows)) and len(rows) >= 20)
+
+
+def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
+    group = point_group(settings.symmetry)
+    run.workers.progress.stage("Reading the particles")
+    file = read_particles(settings.particles, settings.data_folder)
+    particles, field = file.particles, file.particles.field_angstrom
+    diameter = None if settings.mask_diameter is None else settings.mask_diameter / field
+    if diameter is not None and not 0.1 <= diameter <= 1.0001:
+        raise InputError(
+            f"--mask-diameter is {settings.mask_diameter:g} Å, but must be {field / 10:.0f} to {field:.0f} Å for this box."
+        )
+    for note in file.notes:
+        run.note(note)
+    if settings.protein == "black" or (settings.protein == "auto" and _is_black(particles)):
+        run.note("Protein is black in these images, so their contrast was inverted.")
+        particles = replace(particles, read=lambda rows: -file.stacks.read(rows))
+    run.summary |= {
+        "particles": len(particles),
+        "box": particles.box,
+        "pixel_size_angstrom": particles.pixel_size,
+        "symmetry": group.name,
+    }
+    return Inputs(file, [particles[rows] for rows in file.halves], group, diameter)

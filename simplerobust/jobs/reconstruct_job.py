@@ -1,0 +1,18 @@
+"""The standard reconstruction at given poses."""
+
+from typing import Any
+
+from simplerobust.core.progress import Progress
+from simplerobust.core.refine.reconstruct import standard_halves
+from simplerobust.jobs.inputs import read_inputs
+from simplerobust.jobs.maps import write_standard
+from simplerobust.jobs.run import running
+from simplerobust.jobs.settings import ReconstructSettings
+
+
+def reconstruct(settings: ReconstructSettings, progress: Progress | None = None) -> dict[str, Any]:
+    with running("reconstruct", settings, progress) as run:
+        inputs = read_inputs(settings, run)
+        halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
+        write_standard(run, inputs, halves, inputs.poses(), inputs.diameter)
+    return run.summary

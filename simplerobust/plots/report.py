@@ -1,0 +1,1 @@
+def write_report(p): (p/"report.html").write_text("")

@@ -1,0 +1,40 @@
+"""A run's result in plain words, for the terminal and the report alike."""
+
+from typing import Any
+
+
+def _resolution(figures: dict[str, Any], summary: dict[str, Any]) -> str:
+    limit = summary["box"] * summary["pixel_size_angstrom"] / (summary["box"] // 2)
+    remark = ", the limit of this pixel size" if figures["resolution_angstrom"] < limit + 1e-3 else ""
+    return f"{figures['resolution_angstrom']:.1f} Å (FSC 0.143, mask-corrected{remark})"
+
+
+def verdict(summary: dict[str, Any]) -> list[str]:
+    lines = []
+    if summary.get("status") == "accepted":
+        dominant = summary["dominant"]
+        lines += [
+            f"Both half sets found the same dominant state: {dominant['view_balanced_share']:.0%} of the population "
+            f"with all views weighed equally, and {dominant['particles']} of {summary['particles']} particles.",
+            f"Dominant map (model-selected): {_resolution(dominant, summary)}.",
+        ]
+    elif summary.get("status") == "fallback":
+        lines += [
+            f"No dominant state was separated ({summary['fallback_reason']}). {summary['dominant']['explanation']}",
+            "The dominant files hold the standard map and all particles.",
+        ]
+    return [*lines, f"Standard map of all {summary['particles']} particles: {_resolution(summary, summary)}."]
+
+
+def comparison_rows(summary: dict[str, Any]) -> list[list[str]]:
+    """The demo's table, header first."""
+    truth = summary["truth"]
+    rows = [["", "Standard map", "Dominant map", "Truth"]]
+    for label, key, style in (
+        ("FSC with the true arm", "arm_fsc", ".3f"),
+        ("Minor state in the arm", "impurity", ".0%"),
+        ("Particles of the major state", "precision", ".0%"),
+        ("Major state's particles used", "recall", ".0%"),
+    ):
+        rows.append([label, *(format(truth[name][key], style) for name in ("standard", "dominant", "truth"))])
+    return rows
