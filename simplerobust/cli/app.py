@@ -23,7 +23,9 @@ def _parameter(setting: Setting) -> inspect.Parameter:
         info = typer.Option(flag, help=text, rich_help_panel="Advanced" if setting.advanced else None)
     kind: Any = setting.kind | None if setting.default is None else setting.kind
     default = inspect.Parameter.empty if setting.default is MISSING else setting.default
-    return inspect.Parameter(setting.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info])
+    return inspect.Parameter(
+        setting.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
+    )
 
 
 def _command(name: str) -> Callable[..., None]:
@@ -48,7 +50,9 @@ def _version(asked: bool) -> None:
 
 
 def _root(
-    version: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")] = False,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
 ) -> None:
     """Refine cryo-EM particles to their dominant conformation."""
 
@@ -65,7 +69,9 @@ def main(arguments: list[str] | None = None) -> None:
     for name, settings in JOBS.items():
         app.command(name, help=settings.__doc__)(_command(name))
     try:
-        code = app((sys.argv[1:] if arguments is None else arguments) or ["--help"], "simplerobust", standalone_mode=False)
+        code = app(
+            (sys.argv[1:] if arguments is None else arguments) or ["--help"], "simplerobust", standalone_mode=False
+        )
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except jobs.InputError as error:

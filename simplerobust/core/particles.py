@@ -71,7 +71,9 @@ class Particles:
             return
         cache = np.empty((len(self), 2, samples.size), np.float32)
         partitions = partition(np.arange(len(self)), 256)
-        for rows, spectra in zip(partitions, workers.map(lambda rows: self.spectra(rows, samples), partitions), strict=True):
+        for rows, spectra in zip(
+            partitions, workers.map(lambda rows: self.spectra(rows, samples), partitions), strict=True
+        ):
             cache[rows] = spectra
         self._cache = cache
 

@@ -53,6 +53,10 @@ class MrcFile:
                     raise InputError(f"{self.path} became shorter while it was being read.")
         return out.astype(np.float32, copy=False)
 
+    def read_all(self) -> Array:
+        """The file as a volume indexed `[z, y, x]`."""
+        return np.ascontiguousarray(self.read(np.arange(self.shape[0])).transpose(np.argsort(self.axes)[::-1]))
+
 
 def read_map(path: Path) -> tuple[Array, float]:
     """A cubic map indexed `[z, y, x]`, and its pixel size, which is zero if the header has none."""
@@ -60,10 +64,10 @@ def read_map(path: Path) -> tuple[Array, float]:
     if len(set(file.shape)) > 1 or not np.allclose(file.voxel_size, file.voxel_size[0], rtol=1e-3):
         size = " x ".join(map(str, file.shape[::-1]))
         raise InputError(f"{path} is not a cubic map with cubic voxels (its box is {size}).")
-    volume = file.read(np.arange(file.shape[0])).transpose(np.argsort(file.axes)[::-1])
+    volume = file.read_all()
     if not np.isfinite(volume).all() or np.ptp(volume) == 0:
         raise InputError(f"{path} is empty, or holds values that are not numbers.")
-    return np.ascontiguousarray(volume), float(file.voxel_size[0])
+    return volume, float(file.voxel_size[0])
 
 
 def write_mrc(path: Path, data: Array, pixel_size: float, label: str, stack: bool = False) -> None:

@@ -19,7 +19,7 @@ from simplerobust.formats.star import read_tables, write_tables
 ANGLES = ["rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"]
 SHIFTS = ["rlnOriginXAngst", "rlnOriginYAngst"]
 _PIXEL_SHIFTS = ["rlnOriginX", "rlnOriginY"]
-_MICROSCOPE = ["rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast"]
+MICROSCOPE_COLUMNS = ["rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast"]
 BOX_RANGE = (16, 1024)
 FEWEST_PARTICLES = 4
 
@@ -82,7 +82,9 @@ class _Columns:
         else:
             sizes = 1e4 * self.numbers("rlnDetectorPixelSize", low=1e-3) / self.numbers("rlnMagnification", low=1)
         if np.ptp(sizes) > 1e-4 * sizes[0]:
-            raise InputError(f"{self.path} mixes pixel sizes, {sizes.min():g} to {sizes.max():g} Å: extract them alike.")
+            raise InputError(
+                f"{self.path} mixes pixel sizes, {sizes.min():g} to {sizes.max():g} Å: extract them alike."
+            )
         return float(sizes[0])
 
     def ctf(self, field_angstrom: float) -> Array:
@@ -127,7 +129,9 @@ class ParticleFile:
             table[ANGLES] = to_euler(poses.rotations).round(5)
             table[SHIFTS] = (poses.shifts.astype(float) * self.particles.pixel_size).round(5)
         # Inside a project that is run from its root, names stay as the project's other files have them.
-        if not (self.stacks.root == Path.cwd() and path.resolve().is_relative_to(Path.cwd())):
+        # So they do beside stacks that were written with the file, and will move with it.
+        root, folder = self.stacks.root.resolve(), path.resolve().parent
+        if root != folder and not (root == Path.cwd() and folder.is_relative_to(root)):
             table["rlnImageName"] = self.stacks.absolute_names()
         write_tables(path, {"optics": self.optics, "particles": table if rows is None else table.iloc[rows]})
 
@@ -147,10 +151,10 @@ def _half_sets(columns: _Columns, stacks: Stacks, notes: list[str]) -> Array:
 def _optics_table(columns: _Columns, particles: Particles) -> tuple[pd.DataFrame, Array]:
     """A complete optics table and each particle's row in it, also for the single table of RELION 3.0."""
     optics, rows = columns.optics.copy(), columns.optics_row
-    if not all(name in optics for name in _MICROSCOPE):
-        values = np.column_stack([rows, *(columns.numbers(name) for name in _MICROSCOPE)])
+    if not all(name in optics for name in MICROSCOPE_COLUMNS):
+        values = np.column_stack([rows, *(columns.numbers(name) for name in MICROSCOPE_COLUMNS)])
         kinds, rows = np.unique(values, axis=0, return_inverse=True)
-        optics = pd.DataFrame(kinds[:, 1:], columns=_MICROSCOPE)
+        optics = pd.DataFrame(kinds[:, 1:], columns=MICROSCOPE_COLUMNS)
     numbers = np.arange(1, len(optics) + 1)
     defaults = {"rlnOpticsGroup": numbers, "rlnOpticsGroupName": [f"opticsGroup{number}" for number in numbers]}
     defaults |= {"rlnImagePixelSize": particles.pixel_size, "rlnImageSize": particles.box, "rlnImageDimensionality": 2}
@@ -174,10 +178,14 @@ def read_particles(path: Path, data_folder: Path | None = None) -> ParticleFile:
     stacks = Stacks(table["rlnImageName"], roots, path)
     box = stacks.box
     if not BOX_RANGE[0] <= box <= BOX_RANGE[1]:
-        raise InputError(f"{stacks.files[0].path} has a box of {box}; it must be {BOX_RANGE[0]} to {BOX_RANGE[1]} pixels.")
+        raise InputError(
+            f"{stacks.files[0].path} has a box of {box}; it must be {BOX_RANGE[0]} to {BOX_RANGE[1]} pixels."
+        )
     columns.require(columns.numbers("rlnImageSize", box) == box, f"rlnImageSize differs from the stack's box of {box}")
 
-    particles = Particles(stacks.read, np.arange(len(table)), box, pixel_size, columns.ctf(box * pixel_size), np.empty(0))
+    particles = Particles(
+        stacks.read, np.arange(len(table)), box, pixel_size, columns.ctf(box * pixel_size), np.empty(0)
+    )
     optics, particles.optics_group = _optics_table(columns, particles)
     notes: list[str] = []
     half = _half_sets(columns, stacks, notes)

@@ -37,7 +37,9 @@ class Stacks:
                 )
         counts = np.array([file.shape[0] for file in self.files])[self.file_index]
         for row in np.flatnonzero((self.numbers < 1) | (self.numbers > counts))[:1]:
-            raise InputError(f"{source}, particle {row + 1}: {names.iloc[row]} is not in its stack of {counts[row]} images.")
+            raise InputError(
+                f"{source}, particle {row + 1}: {names.iloc[row]} is not in its stack of {counts[row]} images."
+            )
         for row in np.flatnonzero(parts[0].isna().to_numpy() & (counts > 1))[:1]:
             raise InputError(f"{source}, particle {row + 1}: {names.iloc[row]} lacks its number in the stack (1@...).")
 
@@ -61,5 +63,7 @@ class Stacks:
         flat = images.reshape(len(rows), -1)
         for row in rows[~np.isfinite(flat @ np.ones(flat.shape[1], np.float32))][:1]:
             path = self.files[self.file_index[row]].path
-            raise InputError(f"{path}, image {self.numbers[row]} has pixels that are not numbers: remove this particle.")
+            raise InputError(
+                f"{path}, image {self.numbers[row]} has pixels that are not numbers: remove this particle."
+            )
         return images

@@ -29,4 +29,6 @@ def write_tables(path: Path, tables: dict[str, pd.DataFrame]) -> None:
         for name, table in tables.items():
             file.write(f"\n# version 30001\n\ndata_{name}\n\nloop_\n")
             file.writelines(f"_{column} #{number}\n" for number, column in enumerate(table.columns, 1))
-            table.replace("", "None").to_csv(file, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n")
+            table.replace("", "None").to_csv(
+                file, sep=" ", header=False, index=False, na_rep="nan", lineterminator="\n"
+            )

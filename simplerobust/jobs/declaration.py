@@ -40,7 +40,9 @@ class Setting:
         if not isinstance(value, accepted):  # type: ignore[arg-type]
             raise InputError(f"{self.flag} must be of type {self.kind.__name__}, not {value!r}.")
         value = self.kind(value)
-        if (self.limits and not self.limits[0] <= value <= self.limits[1]) or (self.choices and value not in self.choices):
+        if (self.limits and not self.limits[0] <= value <= self.limits[1]) or (
+            self.choices and value not in self.choices
+        ):
             raise InputError(f"{self.flag} is {value}, but must be {'one of ' * bool(self.choices)}{self.allowed}.")
         return value
 

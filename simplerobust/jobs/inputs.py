@@ -37,7 +37,10 @@ class Inputs:
     def posed(self, run: Run) -> list[PosedHalf]:
         poses = self.poses()
         noise = run.workers.both(image_noise, self.halves, [run.workers] * 2)
-        return [PosedHalf(*half) for half in zip(self.halves, [poses[rows] for rows in self.file.halves], noise, strict=True)]
+        return [
+            PosedHalf(*half)
+            for half in zip(self.halves, [poses[rows] for rows in self.file.halves], noise, strict=True)
+        ]
 
 
 def _is_black(particles: Particles) -> bool:
@@ -46,7 +49,9 @@ def _is_black(particles: Particles) -> bool:
     spectra = particles.spectra(rows, samples)
     if not spectra.any():
         raise InputError("The particle images are blank.")
-    middle = (spectra[:, 0] * np.sign(particles.transfer(rows, samples)))[:, np.abs(samples.k).sum(axis=0) == 1].sum(axis=1)
+    middle = (spectra[:, 0] * np.sign(particles.transfer(rows, samples)))[:, np.abs(samples.k).sum(axis=0) == 1].sum(
+        axis=1
+    )
     return bool(middle.mean() < -5 * middle.std(ddof=1) / np.sqrt(len(rows)) and len(rows) >= 20)
 
 

@@ -44,10 +44,14 @@ def _reference(settings: RefineSettings, particles: Particles, run: Run) -> Arra
     return volume
 
 
-def _starting_poses(settings: RefineSettings, inputs: Inputs, reference: Array, diameter: float, run: Run) -> Poses | None:
+def _starting_poses(
+    settings: RefineSettings, inputs: Inputs, reference: Array, diameter: float, run: Run
+) -> Poses | None:
     if settings.search != "auto":
         return inputs.poses() if settings.search == "local" else None
-    if inputs.file.poses is not None and not poses_fit(inputs.posed(run)[0], reference, diameter, inputs.group, run.workers):
+    if inputs.file.poses is not None and not poses_fit(
+        inputs.posed(run)[0], reference, diameter, inputs.group, run.workers
+    ):
         run.note("The input's poses do not fit the reference, so the search is global.")
         return None
     return inputs.file.poses
@@ -77,7 +81,9 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
     standard = write_standard(run, inputs, refinement.standard, poses, diameter)
     file.write(run.staging / "particles.star", poses)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
-    searches = [(state, write_artifacts(run, inputs, state, options, after)) for after, state in refinement.states.items()]
+    searches = [
+        (state, write_artifacts(run, inputs, state, options, after)) for after, state in refinement.states.items()
+    ]
     if searches:
         write_dominant(run, inputs, *searches[-1], standard, poses)
 

@@ -53,8 +53,14 @@ def _check_output(settings: JobSettings) -> None:
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; --output needs a folder.")
     for value in asdict(settings).values():
-        if isinstance(value, Path) and value.is_file() and output.resolve() in (value.resolve().parent, value.parent.resolve()):
-            raise InputError(f"{output} holds the input {value.name}, which a result could replace: choose another --output.")
+        if (
+            isinstance(value, Path)
+            and value.is_file()
+            and output.resolve() in (value.resolve().parent, value.parent.resolve())
+        ):
+            raise InputError(
+                f"{output} holds the input {value.name}, which a result could replace: choose another --output."
+            )
     if not settings.overwrite and any(not path.name.startswith(".") for path in output.glob("*")):
         raise InputError(f"{output} is not empty: choose another --output, or pass --overwrite.")
 

@@ -51,9 +51,13 @@ class DominantSettings(ReconstructSettings, SeededSettings):
         limits=(2, 200),
         advanced=True,
     )
-    max_modes: int = setting("Modes of variation to fit; only the significant ones are kept.", 4, limits=(1, 10), advanced=True)
+    max_modes: int = setting(
+        "Modes of variation to fit; only the significant ones are kept.", 4, limits=(1, 10), advanced=True
+    )
     k_nn: int = setting("Neighbours of each particle in the graph.", 30, limits=(5, 500), advanced=True)
-    view_balance: bool = setting("Give every viewing direction the same say in which state is prevalent.", True, advanced=True)
+    view_balance: bool = setting(
+        "Give every viewing direction the same say in which state is prevalent.", True, advanced=True
+    )
     preimage_ndim: int = setting("Most slopes in the local-linear reconstruction.", 2, limits=(0, 4), advanced=True)
 
 
@@ -74,7 +78,9 @@ class RefineSettings(DominantSettings):
         choices=("auto", "global", "local"),
         advanced=True,
     )
-    max_rounds: int = setting("Most rounds spent on converging to the standard map.", 30, limits=(1, 200), advanced=True)
+    max_rounds: int = setting(
+        "Most rounds spent on converging to the standard map.", 30, limits=(1, 200), advanced=True
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

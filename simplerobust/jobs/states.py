@@ -48,7 +48,11 @@ def _basin_rows(half: int, rows: Array, landscape: Landscape) -> list[dict[str, 
     for basin, peak in enumerate(basins.peaks):
         members = np.flatnonzero(basins.labels == basin)
         members = members if len(members) else np.array([peak])
-        views, weights, points = np.bincount(landscape.bins[members]), landscape.view_weights[members], landscape.coordinates[members]
+        views, weights, points = (
+            np.bincount(landscape.bins[members]),
+            landscape.view_weights[members],
+            landscape.coordinates[members],
+        )
         table.append({
             "half": half,
             "basin": basin + 1,
@@ -90,7 +94,9 @@ def _half_summaries(state: DominantState, options: FlexOptions, field_angstrom: 
     return [{key: np.asarray(value).tolist() for key, value in half.items()} for half in halves]
 
 
-def write_artifacts(run: Run, inputs: Inputs, state: DominantState, options: FlexOptions, iteration: int) -> dict[str, Any]:
+def write_artifacts(
+    run: Run, inputs: Inputs, state: DominantState, options: FlexOptions, iteration: int
+) -> dict[str, Any]:
     """The record of one search, whether or not it was accepted. Returns its summary."""
     stem, particles = f"flex_dominant_iter{iteration:03d}", inputs.file.particles
     halves = list(zip((1, 2), inputs.file.halves, state.landscapes, strict=False))
@@ -101,7 +107,9 @@ def write_artifacts(run: Run, inputs: Inputs, state: DominantState, options: Fle
         for name, table in (("particles", members), ("basins", pd.DataFrame(basins))):
             table.to_csv(run.staging / f"{stem}_{name}.txt", sep="\t", index=False, float_format="%.6g", na_rep="nan")
     for name, half in zip(("even", "odd"), [] if state.fallback else state.halves[::-1], strict=False):
-        write_mrc(run.staging / f"{stem}_{name}_unfil.mrc", half, particles.pixel_size, "dominant state, model-selected")
+        write_mrc(
+            run.staging / f"{stem}_{name}_unfil.mrc", half, particles.pixel_size, "dominant state, model-selected"
+        )
     summary = {
         "iteration": iteration,
         "status": "fallback" if state.fallback else "accepted",
@@ -134,4 +142,6 @@ def write_dominant(
     run.summary |= {key: found[key] for key in ("status", "fallback_reason")}
     details = {key: value for key, value in found.items() if key not in run.summary}
     maps = write_assembly(run, assembly, "dominant", "dominant_", label)
-    run.summary["dominant"] = {"label": label, "particles": len(rows), "view_balanced_share": round(share, 4)} | details | maps
+    run.summary["dominant"] = (
+        {"label": label, "particles": len(rows), "view_balanced_share": round(share, 4)} | details | maps
+    )

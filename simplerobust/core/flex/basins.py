@@ -20,7 +20,9 @@ def watershed(edges: Array, density: Array) -> tuple[Array, Array]:
     node, neighbour = np.r_[edges, edges[:, ::-1]].T
     highest = density.copy()
     np.maximum.at(highest, node, density[neighbour])
-    uphill = (density[neighbour] > density[node] * (1 + TOLERANCE)) & (density[neighbour] * (1 + TOLERANCE) >= highest[node])
+    uphill = (density[neighbour] > density[node] * (1 + TOLERANCE)) & (
+        density[neighbour] * (1 + TOLERANCE) >= highest[node]
+    )
     parent = np.full(len(density), len(density))
     np.minimum.at(parent, node[uphill], neighbour[uphill])
     parent = peak = np.where(parent < len(density), parent, np.arange(len(density)))
@@ -58,12 +60,14 @@ class Basins:
     peaks: Array  # (basins,)
     of_component: Array  # (components,): the basin of each of the population's components
     membership: Array  # (n, basins): posterior probabilities
+    junk: Array  # (n,): the probability of belonging to no basin
     raw_mass: Array  # (basins,)
     view_mass: Array  # (basins,)
 
     @property
     def labels(self) -> Array:
-        return self.membership.argmax(axis=1)
+        """Each particle's most probable basin, or -1 for junk."""
+        return np.c_[self.junk, self.membership].argmax(axis=1) - 1
 
     @property
     def selected(self) -> int:
@@ -72,7 +76,7 @@ class Basins:
         return int(np.lexsort(keys)[-1])
 
 
-def find_basins(population: Population, posterior: Posterior, graph: Graph, view_weights: Array) -> Basins:
+def find_basins(population: Population, posterior: Posterior, graph: Graph, view_weights: Array, junk: Array) -> Basins:
     """The watershed of the deconvolved density decides which components form one state.
 
     A particle's membership is then its posterior, not the side of the saddle on which its noisy
@@ -87,5 +91,7 @@ def find_basins(population: Population, posterior: Posterior, graph: Graph, view
     peak = merge_shallow(edges, height, density, peak)
     nearest = [np.square(points - mean).sum(axis=1).argmin() for mean in population.means]
     peaks, of_component = np.unique(peak[nearest], return_inverse=True)
-    membership = posterior.shares @ np.eye(len(peaks))[of_component]
-    return Basins(density, parent, peaks, of_component, membership, membership.sum(axis=0), view_weights @ membership)
+    membership = posterior.shares @ np.eye(len(peaks))[of_component] * (1 - junk[:, None])
+    return Basins(
+        density, parent, peaks, of_component, membership, junk, membership.sum(axis=0), view_weights @ membership
+    )

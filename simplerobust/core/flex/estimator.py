@@ -14,7 +14,7 @@ from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.passes import Workers
-from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, map_lattice
+from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, half_map, map_lattice
 from simplerobust.core.types import Array
 
 
@@ -59,7 +59,9 @@ def find_dominant_state(
     if state.fallback is None:
         workers.progress.stage("Reconstructing the dominant state", sum(counts))
         state.equations = workers.both(reconstruct, halves, state.landscapes)
-        state.halves = workers.both(lambda equations: equations.solve(keep=1)[0], state.equations)
+        state.halves = workers.both(half_map, state.equations)
         radius = min(landscape.radius for landscape in state.landscapes)
-        state.fallback, state.measured = gates.check_maps(state.halves, standard, radius, max(m.diameter for m in models))
+        state.fallback, state.measured = gates.check_maps(
+            state.halves, standard, radius, max(m.diameter for m in models)
+        )
     return state

@@ -69,7 +69,9 @@ def check_maps(
         return Fallback.INVALID_MAP, {}
     box = min(len(standard[0]), 2 * radius + 2)
     sphere = masks.sphere(box, diameter)
-    new, old = ([forward(masks.flattened(resampled(half, box), sphere)) for half in pair] for pair in (dominant, standard))
+    new, old = (
+        [forward(masks.flattened(resampled(half, box), sphere)) for half in pair] for pair in (dominant, standard)
+    )
 
     def product(first: Array, second: Array) -> float:
         return float(shell_products(first, second)[3 : radius + 1].sum()) + 1e-300

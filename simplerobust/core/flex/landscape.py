@@ -8,6 +8,7 @@ import numpy as np
 
 from simplerobust.core.flex.basins import Basins, find_basins
 from simplerobust.core.flex.graph import Graph, nearest_neighbour_graph
+from simplerobust.core.flex.junk import junk_probability
 from simplerobust.core.flex.lowrank import LowRank
 from simplerobust.core.flex.population import Population, fit_population, in_noise_units
 from simplerobust.core.flex.preimage import PreimageWeights, preimage_weights
@@ -103,13 +104,16 @@ def map_landscape(model: LowRank, options: FlexOptions) -> Landscape:
         model.set_radius(_shell(model, options, _FINEST_WAVES))
     for _ in range(_POLISH_ROUNDS):
         model.improve(rows)
-    evidence = in_noise_units(model.cross_fitted(rows))
+    evidence, contrast = model.cross_fitted(rows)
+    evidence, junk = in_noise_units(evidence), junk_probability(contrast, model.particles.optics_group)
     bins = view_bins(model.poses.rotations, model.group)
     balance = view_weights(bins) if options.view_balance else np.ones(len(bins))
-    population = fit_population(evidence, balance)
+    population = fit_population(evidence, balance * (1 - junk))
     posterior = population.posterior(evidence)
     graph = nearest_neighbour_graph(posterior.coordinates, options.k_nn)
-    basins = find_basins(population, posterior, graph, balance)
+    basins = find_basins(population, posterior, graph, balance, junk)
     weights = preimage_weights(population, posterior, basins, options.preimage_ndim)
-    estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(model.modes)), evidence.score[..., None])[..., 0]
+    estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(model.modes)), evidence.score[..., None])[
+        ..., 0
+    ]
     return Landscape(model.radius, posterior.coordinates, estimates, bins, balance, population, graph, basins, weights)

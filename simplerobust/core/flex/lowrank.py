@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from simplerobust.core.flex.denoise import Denoiser, fit_denoiser
-from simplerobust.core.flex.residuals import Evidence, Fit, Model, nuisance_variances
+from simplerobust.core.flex.residuals import CONTRAST, MODES, Evidence, Fit, Model, nuisance_variances
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
@@ -56,7 +56,9 @@ class LowRank:
         self.radius = particles.disc(radius).radius
         box = Lattice(particles.disc(radius), 1).box
         self.sphere = masks.sphere(box, self.diameter)
-        self.envelope = self.sphere * masks.envelope(self.standard, box, self.diameter, 8, 0.12, 0.06 * self.diameter, 0.06)
+        self.envelope = self.sphere * masks.envelope(
+            self.standard, box, self.diameter, 8, 0.12, 0.06 * self.diameter, 0.06
+        )
         self.mean = masks.flattened(resampled(self.standard, box), self.sphere)
         self.modes = resampled(self.modes, box) if len(self.modes) else np.zeros((0, box, box, box), _F)
 
@@ -99,7 +101,7 @@ class LowRank:
 
         Strength is the variance along the mode beyond the noise's, in units of the noise's.
         """
-        evidence = self._evidence(self._model(self.modes), rows)
+        evidence = Evidence.joined([modes for modes, _ in self._evidence(self._model(self.modes), rows)])
         covariance = np.linalg.inv(evidence.information + np.eye(len(self.modes)))
         variance = np.einsum("nqq->nq", covariance)
         score, information = np.einsum("nqr,nr->nq", covariance, evidence.score) / variance, 1 / variance - 1
@@ -112,8 +114,8 @@ class LowRank:
         power = np.array([shell_products(mode, mode) for mode in forward(self.modes) * self._metric])
         return float((power[:, 3 * self.radius // 4 + 1 :].sum(axis=1) / power.sum(axis=1)).max())
 
-    def cross_fitted(self, fitted: Array) -> Evidence:
-        """Evidence of every particle along modes from which its own noise was taken out.
+    def cross_fitted(self, fitted: Array) -> tuple[Evidence, Evidence]:
+        """Every particle's evidence along modes from which its own noise was taken out, and about its contrast.
 
         An undamped step from the other folds alone forgets, to first order, what a fold had added.
         """
@@ -123,9 +125,11 @@ class LowRank:
         parts, members = [], []
         for fold, step in enumerate(steps):
             members.append(rows[self._folds(rows, _FOLDS) == fold])
-            parts.append(self._evidence(self._model(denoiser(self.modes + (total - step)[1:])), members[-1]))
+            parts += self._evidence(self._model(denoiser(self.modes + (total - step)[1:])), members[-1])
         self.modes = denoiser(self.modes + total[1:])
-        return Evidence.joined(parts)[np.argsort(np.concatenate(members))]
+        order = np.argsort(np.concatenate(members))
+        modes, contrast = (Evidence.joined(list(kind))[order] for kind in zip(*parts, strict=True))
+        return modes, contrast
 
     def _model(self, modes: Array) -> Model:
         return Model(self.particles, self.radius, self.diameter, self.mean, modes)
@@ -133,8 +137,14 @@ class LowRank:
     def _fit(self, model: Model, rows: Array) -> Fit:
         return model.fit(self.particles, self.poses, self.noise, self.nuisance, rows)
 
-    def _evidence(self, model: Model, rows: Array) -> Evidence:
-        return Evidence.joined(self.workers.sum(lambda batch: [self._fit(model, batch).evidence], partition(rows, 100)))
+    def _evidence(self, model: Model, rows: Array) -> list[tuple[Evidence, Evidence]]:
+        """About the modes and about the contrast, batch by batch."""
+
+        def weigh(batch: Array) -> list[tuple[Evidence, Evidence]]:
+            fit = self._fit(model, batch)
+            return [(fit.evidence(MODES), fit.evidence(CONTRAST))]
+
+        return self.workers.sum(weigh, partition(rows, 100))
 
     def _folds(self, rows: Array, count: int) -> Array:
         """A fixed, even scattering of the particles."""
@@ -145,7 +155,9 @@ class LowRank:
         model, count = self._model(self.modes), len(self.modes) + 1
 
         def gather(part: Array) -> _Sums:
-            sums = _Sums([NormalEquations(model.lattice, self.group, count) for _ in range(folds)], np.zeros((count, count)))
+            sums = _Sums(
+                [NormalEquations(model.lattice, self.group, count) for _ in range(folds)], np.zeros((count, count))
+            )
             for fold, equations in enumerate(sums.equations):
                 members = part[self._folds(part, folds) == fold]
                 for batch in partition(members, 64) if len(members) else ():
@@ -176,7 +188,9 @@ class LowRank:
 
     def _denoiser(self, steps: Array) -> Denoiser:
         modes = self.modes + steps[:, 1:].sum(axis=0)
-        return fit_denoiser(modes, steps[::2, 1:].sum(axis=0) - steps[1::2, 1:].sum(axis=0), self.envelope, self.diameter)
+        return fit_denoiser(
+            modes, steps[::2, 1:].sum(axis=0) - steps[1::2, 1:].sum(axis=0), self.envelope, self.diameter
+        )
 
     def _principal(self, modes: Array, weakest: float, strongest: float) -> Array:
         """Orthogonal combinations of `modes`, strongest first, with their strengths held within bounds."""

@@ -45,7 +45,10 @@ class Population:
     def posterior(self, evidence: Evidence) -> Posterior:
         count, (components, d) = len(evidence.score), self.means.shape
         result = Posterior(
-            np.empty((count, components)), np.empty((count, components, d)), np.empty((count, components, d, d)), np.empty(count)
+            np.empty((count, components)),
+            np.empty((count, components, d)),
+            np.empty((count, components, d, d)),
+            np.empty(count),
         )
         _condition(
             evidence.score, evidence.information, np.log(self.shares) - np.linalg.slogdet(self.covariances)[1] / 2,

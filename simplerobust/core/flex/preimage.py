@@ -40,7 +40,9 @@ class PreimageWeights:
         return float(1 / np.square(self.regression_weights).sum())
 
 
-def preimage_weights(population: Population, posterior: Posterior, basins: Basins, preimage_ndim: int) -> PreimageWeights:
+def preimage_weights(
+    population: Population, posterior: Posterior, basins: Basins, preimage_ndim: int
+) -> PreimageWeights:
     inside = basins.of_component == basins.selected
     peak = posterior.coordinates[basins.peaks[basins.selected]]
     offsets, shares = population.means[inside] - peak, population.shares[inside]
@@ -55,11 +57,15 @@ def preimage_weights(population: Population, posterior: Posterior, basins: Basin
     covariances = standardise.T @ posterior.covariances[:, inside] @ standardise
     shrink = np.linalg.inv(np.eye(d) + 2 * covariances / bandwidth)
     centres = np.einsum("nkij,nkj->nki", shrink, means)
-    kernel = posterior.shares[:, inside] * np.sqrt(np.linalg.det(shrink)) * np.exp(-(means * centres).sum(axis=2) / bandwidth)
+    kernel = (
+        posterior.shares[:, inside]
+        * np.sqrt(np.linalg.det(shrink))
+        * np.exp(-(means * centres).sum(axis=2) / bandwidth)
+    )
 
     slopes = min(preimage_ndim, int((variances > _SLOPE_VARIANCE).sum()))
     design = np.concatenate([np.ones((*kernel.shape, 1)), centres[..., :slopes]], axis=2)
     second = design[..., :, None] * design[..., None, :]
     second[..., 1:, 1:] += (shrink @ covariances)[..., :slopes, :slopes]
-    second = np.einsum("nk,nkij->nij", kernel, second)
+    second = np.einsum("n,nk,nkij->nij", 1 - basins.junk, kernel, second)
     return PreimageWeights(second[:, 0], second, bandwidth)

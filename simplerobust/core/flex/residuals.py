@@ -20,6 +20,7 @@ from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
 _F = np.float32
+CONTRAST, MODES = slice(0, 1), slice(POSE_TERMS, None)  # among the latent values
 _WORST_MISFIT = 1.2  # a residual with more power than this, in units of the noise, is taken as noisier
 
 
@@ -41,12 +42,6 @@ class Evidence:
     def joined(parts: list[Evidence]) -> Evidence:
         return Evidence(np.concatenate([p.score for p in parts]), np.concatenate([p.information for p in parts]))
 
-    @staticmethod
-    def of(mean: Array, covariance: Array) -> Evidence:
-        """From posteriors under a standard normal prior."""
-        precision = np.linalg.inv(covariance)
-        return Evidence(np.einsum("nij,nj->ni", precision, mean), precision - np.eye(mean.shape[1]))
-
 
 @dataclass(frozen=True)
 class Fit:
@@ -58,10 +53,14 @@ class Fit:
     trust: Array  # (n,), at most one
     mean: Array  # (n, latents)
     covariance: Array  # (n, latents, latents)
+    precision: Array  # (latents,), of the prior
 
-    @property
-    def evidence(self) -> Evidence:
-        return Evidence.of(self.mean[:, POSE_TERMS:], self.covariance[:, POSE_TERMS:, POSE_TERMS:])
+    def evidence(self, latents: slice) -> Evidence:
+        """About some latent values, with the others integrated out."""
+        precision = np.linalg.inv(self.covariance[:, latents, latents])
+        return Evidence(
+            np.einsum("nij,nj->ni", precision, self.mean[:, latents]), precision - np.diag(self.precision[latents])
+        )
 
 
 class Model:
@@ -87,14 +86,14 @@ class Model:
             np.empty(len(rows)),
             np.empty((len(rows), count)),
             np.empty((len(rows), count, count)),
+            np.r_[1 / nuisance, np.ones(len(self.grids))],
         )
         _draw(
             self.mean_grid, self.mean_lattice.oversampling, self.grids, self.lattice.oversampling, samples.k,
             np.ascontiguousarray(particles.spectra(rows, samples)), whitening, fit.amplitude,
             poses.rotations[rows].astype(_F), poses.shifts[rows].astype(float) / samples.box, fit.images, fit.products,
         )  # fmt: skip
-        precision = np.r_[1 / nuisance, np.ones(len(self.grids))]
-        _posteriors(fit.products, precision, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
+        _posteriors(fit.products, fit.precision, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
         return fit
 
 

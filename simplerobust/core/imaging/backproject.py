@@ -6,11 +6,13 @@ lower triangle of a Q by Q matrix, interleaved. Q = 1 is the standard reconstruc
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from simplerobust.core.kernels.jit import kernel
-from simplerobust.core.imaging.lattice import Lattice, locate, scratch
-from simplerobust.core.kernels.simd import add_at, load, splat
+from simplerobust.core.imaging.lattice import Lattice, locate, look_ahead, scratch
+from simplerobust.core.kernels.simd import add_at, load4, load8
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.types import Array
 
@@ -20,23 +22,31 @@ _BAND = 256
 
 
 @kernel
-def _insert(grid: Array, node: Array, place: Array, values: Array) -> None:
-    """Spread `(samples, channels)` values over the corners of their cells."""
+def _spread(grid: Array, at: int, value: Any, x: np.float32, y: np.float32, z: np.float32) -> None:
+    """Share some channels of one sample among the corners of its cell."""
     channels = grid.shape[3]
     row = channels * grid.shape[2]
-    plane = row * grid.shape[1]
+    far = value * z
+    for layer, start in ((value - far, at), (far, at + row * grid.shape[1])):
+        upper = layer * y
+        for line, corner in ((layer - upper, start), (upper, start + row)):
+            right = line * x
+            add_at(grid, corner, line - right)
+            add_at(grid, corner + channels, right)
+
+
+@kernel
+def _insert(grid: Array, node: Array, place: Array, values: Array) -> None:
+    """Add `(samples, channels)` values to the grid. The channels are a multiple of four."""
+    channels = grid.shape[3]
+    wide = channels - channels % 8
     for s in range(len(node)):
-        x, y, z = splat(place[0, s]), splat(place[1, s]), splat(place[2, s])
-        for channel in range(0, channels, 4):
-            value = load(values, s * channels + channel)
-            far = value * z
-            at = node[s] * channels + channel
-            for layer, start in ((value - far, at), (far, at + plane)):
-                upper = layer * y
-                for line, corner in ((layer - upper, start), (upper, start + row)):
-                    right = line * x
-                    add_at(grid, corner, line - right)
-                    add_at(grid, corner + channels, right)
+        look_ahead(grid, node, s)
+        x, y, z, at = place[0, s], place[1, s], place[2, s], node[s] * channels
+        for channel in range(0, wide, 8):
+            _spread(grid, at + channel, load8(values, s * channels + channel), x, y, z)
+        if wide < channels:
+            _spread(grid, at + wide, load4(values, s * channels + wide), x, y, z)
 
 
 @kernel
@@ -133,7 +143,8 @@ class NormalEquations:
     def __init__(self, lattice: Lattice, group: PointGroup, volumes: int = 1) -> None:
         self.lattice, self.group, self.volumes = lattice, group, volumes
         channels = volumes * (volumes + 5) // 2
-        self.grid = np.zeros((*lattice.shape, -(-channels // 4) * 4), _F)
+        # Unlike np.zeros, np.full asks for huge pages, which scattered writes need.
+        self.grid = np.full((*lattice.shape, -(-channels // 4) * 4), 0, _F)
 
     def __iadd__(self, other: NormalEquations) -> NormalEquations:
         self.grid += other.grid
@@ -155,6 +166,6 @@ class NormalEquations:
         lattice, exact = self.lattice, self.group.exact
         weights = _shell_weights(self.grid, lattice.oversampling, len(exact), self.volumes, lattice.samples.radius + 2)
         weights[:, :-1] *= ridge
-        solution = np.zeros((self.volumes, *lattice.shape, 2), _F)
+        solution = np.full((self.volumes, *lattice.shape, 2), 0, _F)
         _solve(self.grid, lattice.oversampling, lattice.samples.reach, exact, weights, solution)
         return np.array([lattice.invert(grid.view(np.complex64)) for grid in solution[:keep]])

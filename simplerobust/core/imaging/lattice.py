@@ -6,6 +6,7 @@ import numpy as np
 
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.imaging.spectra import Disc
+from simplerobust.core.kernels.simd import prefetch
 from simplerobust.core.types import Array
 
 _F = np.float32
@@ -88,3 +89,16 @@ def locate(rotation: Array, k: Array, first: int, oversampling: float, half: int
         low_x, low_y, low_z = np.floor(x), np.floor(y), np.floor(z)
         node[s] = (np.int32(low_z) * rows + np.int32(low_y)) * columns + np.int32(low_x)
         place[0, s], place[1, s], place[2, s] = x - low_x, y - low_y, z - low_z
+
+
+@kernel
+def look_ahead(grid: Array, node: Array, s: int) -> None:
+    """Start fetching the cell of a sample that comes soon after `s`; a large grid is mostly outside the cache."""
+    channels = grid.shape[3]
+    row = channels * grid.shape[2]
+    plane = row * grid.shape[1]
+    at = node[min(s + 12, len(node) - 1)] * channels + channels
+    prefetch(grid, at)
+    prefetch(grid, at + row)
+    prefetch(grid, at + plane)
+    prefetch(grid, at + plane + row)

@@ -39,7 +39,7 @@ def _molecule(volume: Array, shell: float, level: float, diameter: float) -> Arr
     """
     smooth = filtered(resampled(volume, _WORKING_BOX), low_pass_gains(shell))
     distance = radii(_WORKING_BOX)
-    solvent = smooth[(distance > 0.42) & (distance < 0.55)]
+    solvent = smooth[(distance > 0.42) & (distance < 0.5)]
     smooth -= np.median(solvent)
     noise = 1.48 * np.median(np.abs(solvent - np.median(solvent)))
     inside = distance <= diameter / 2

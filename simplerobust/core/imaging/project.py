@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from simplerobust.core.kernels.jit import kernel
-from simplerobust.core.imaging.lattice import Lattice, locate, scratch
-from simplerobust.core.kernels.simd import lane, load, splat
+from simplerobust.core.imaging.lattice import Lattice, locate, look_ahead, scratch
+from simplerobust.core.kernels.simd import lane, load4
 from simplerobust.core.types import Array
 
 _F = np.float32
@@ -19,11 +19,11 @@ def _interpolate(grid: Array, node: int, y: np.float32, z: np.float32) -> tuple[
     """Value and slopes along y and z, each for the two complex neighbours along x."""
     at, row = 2 * node, 2 * grid.shape[2]
     plane = row * grid.shape[1]
-    near, far = load(grid, at), load(grid, at + plane)
-    near_slope, far_slope = load(grid, at + row) - near, load(grid, at + plane + row) - far
-    near = near + near_slope * splat(y)
-    slope_z = far + far_slope * splat(y) - near
-    return near + slope_z * splat(z), near_slope + (far_slope - near_slope) * splat(z), slope_z
+    near, far = load4(grid, at), load4(grid, at + plane)
+    near_slope, far_slope = load4(grid, at + row) - near, load4(grid, at + plane + row) - far
+    near = near + near_slope * y
+    slope_z = far + far_slope * y - near
+    return near + slope_z * z, near_slope + (far_slope - near_slope) * z, slope_z
 
 
 @kernel
@@ -36,6 +36,7 @@ def _between(pair: Any, x: np.float32) -> tuple[np.float32, np.float32]:
 def read_slice(grid: Array, node: Array, place: Array, gain: Array, out: Array) -> None:
     """Write the located slice, times a gain per sample, into `(2, samples)`."""
     for s in range(len(node)):
+        look_ahead(grid, node, s)
         real, imag = _between(_interpolate(grid, node[s], place[1, s], place[2, s])[0], place[0, s])
         out[0, s] = real * gain[s]
         out[1, s] = imag * gain[s] * place[3, s]
@@ -52,6 +53,7 @@ def linearise(
     """
     locate(rotation, k, 0, oversampling, grid.shape[2] - 1, node, place)
     for s in range(len(node)):
+        look_ahead(grid, node, s)
         value, slope_y, slope_z = _interpolate(grid, node[s], place[1, s], place[2, s])
         out[0, 0, s], out[0, 1, s] = _between(value, place[0, s])
         out[1, 0, s], out[1, 1, s] = lane(value, 2) - lane(value, 0), lane(value, 3) - lane(value, 1)

@@ -1,7 +1,8 @@
-"""Four float32 values in one register, for use inside kernels.
+"""Four or eight float32 values in one register, for use inside kernels.
 
 The compiler vectorises loops over samples by itself, but not the scattered reads and writes of
-interpolation. These few operations let a kernel treat neighbouring floats as one value.
+interpolation. These few operations let a kernel treat neighbouring floats as one value, which
+supports ``+``, ``-``, and ``*`` by a scalar on its right.
 Offsets count floats from the start of a C-contiguous array, and are not checked.
 """
 
@@ -11,81 +12,91 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
-_VECTOR = ir.VectorType(ir.FloatType(), 4)
 _INT = ir.IntType(32)
 _FLAGS = ("contract",)
 
 
-class _Quad(types.Type):
-    def __init__(self) -> None:
-        super().__init__(name="float32x4")
+class _Vector(types.Type):
+    def __init__(self, width: int) -> None:
+        self.width = width
+        super().__init__(name=f"float32x{width}")
 
 
-_QUAD = _Quad()
+@register_model(_Vector)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: _Vector) -> None:
+        super().__init__(manager, kind, ir.VectorType(ir.FloatType(), kind.width))
 
 
-@register_model(_Quad)
-class _QuadModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Any) -> None:
-        super().__init__(manager, kind, _VECTOR)
-
-
-def _address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, args: Any, pointee: Any) -> Any:
+    assert signature.args[0].dtype == types.float32 and signature.args[0].layout == "C"
     data = context.make_array(signature.args[0])(context, builder, args[0]).data
-    return builder.bitcast(builder.gep(data, [args[1]]), _VECTOR.as_pointer())
+    return builder.bitcast(builder.gep(data, [args[1]]), pointee.as_pointer())
 
 
-def _is_flat(array: Any) -> bool:
-    return bool(array.dtype == types.float32 and array.layout == "C")
+def _loader(width: int) -> Any:
+    @intrinsic
+    def load(_typing: Any, array: Any, offset: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            vector = context.get_value_type(signature.return_type)
+            return builder.load(_address(context, builder, signature, args, vector), align=4)
+
+        return _Vector(width)(array, types.intp), emit
+
+    return load
+
+
+load4, load8 = _loader(4), _loader(8)
 
 
 @intrinsic
-def load(_typing: Any, array: Any, offset: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load(_address(context, builder, signature, args), align=4)
-
-    return (_QUAD(array, types.intp), emit) if _is_flat(array) else None
-
-
-@intrinsic
-def add_at(_typing: Any, array: Any, offset: Any, quad: Any) -> Any:
+def add_at(_typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = _address(context, builder, signature, args)
+        address = _address(context, builder, signature, args, args[2].type)
         builder.store(builder.fadd(builder.load(address, align=4), args[2], flags=_FLAGS), address, align=4)
 
-    return (types.void(array, types.intp, _QUAD), emit) if _is_flat(array) else None
+    return types.void(array, types.intp, vector), emit
 
 
 @intrinsic
-def splat(_typing: Any, value: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        first = builder.insert_element(_VECTOR(ir.Undefined), args[0], _INT(0))
-        return builder.shuffle_vector(first, first, ir.VectorType(_INT, 4)([0] * 4))
+def prefetch(_typing: Any, array: Any, offset: Any) -> Any:
+    """Ask for memory that will be needed soon."""
 
-    return _QUAD(types.float32), emit
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        address = _address(context, builder, signature, args, ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [address.type, _INT, _INT, _INT])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, _INT(0), _INT(3), _INT(1)])
+
+    return types.void(array, types.intp), emit
 
 
 @intrinsic
-def lane(_typing: Any, quad: Any, index: Any) -> Any:
+def lane(_typing: Any, vector: Any, index: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.extract_element(*args)
 
-    return types.float32(_QUAD, types.intp), emit
+    return types.float32(vector, types.intp), emit
 
 
 def _define(python_operator: Callable[..., Any], instruction: str) -> None:
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args, flags=_FLAGS)
+            first, second = args
+            if second.type != first.type:
+                second = builder.insert_element(first.type(ir.Undefined), second, _INT(0))
+                second = builder.shuffle_vector(second, second, ir.VectorType(_INT, left.width)([0] * left.width))
+            return getattr(builder, instruction)(first, second, flags=_FLAGS)
 
-        return _QUAD(_QUAD, _QUAD), emit
+        return left(left, left if right == left else types.float32), emit
 
     @overload(python_operator, strict=False)
     def _select(left: Any, right: Any) -> Any:
-        return (lambda left, right: apply(left, right)) if left == right == _QUAD else None
+        return (lambda left, right: apply(left, right)) if isinstance(left, _Vector) else None
 
 
 _define(operator.add, "fadd")

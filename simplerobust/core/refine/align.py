@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
@@ -18,6 +20,8 @@ from simplerobust.core.types import Array
 
 SLOTS = 4  # competing poses that a particle keeps
 _STARTS = 16  # coarse peaks that are followed uphill
+# Resolution over that of the coarse search, steps, candidates kept, and how far below the best they may score.
+_STAGES = ((1.1, 2, 8, 11.0), (1.6, 2, 4, 8.0))
 _NEGLIGIBLE = 7.0  # log posterior odds
 
 # Resolutions below are counted in waves across the molecule: the shell times the diameter over the box.
@@ -73,7 +77,9 @@ class Aligner:
     ) -> None:
         """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
         samples = self.lattice.samples
-        coarse = self.coarse_search(priors, rng) if lost[rows].any() else None
+        # The last few are the hard ones, and can afford a wider range of shifts.
+        wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
+        coarse = self.coarse_search(wide, rng) if lost[rows].any() else None
 
         def update(part: Array) -> Candidates:
             whitening = self.noise.whitening(self.particles.optics_group[part], samples)
@@ -97,8 +103,8 @@ class Aligner:
         found = Candidates.empty(len(batch.spectra), _STARTS)
         found[rows] = coarse.search(batch, rows).pruned(_STARTS, 14.0, 1.5 * coarse.psi[1], self.group)
         radius = coarse.samples.radius
-        for factor, slots, drop in ((1.2, 10, 12.0), (1.9, 5, 9.0)):
+        for factor, steps, slots, drop in _STAGES:
             samples = self.particles.disc(min(self.lattice.samples.radius, round(factor * radius)))
-            polish(found, batch, self.lattice, self.grid, samples, priors, steps=2)
+            polish(found, batch, self.lattice, self.grid, samples, priors, steps)
             found = found.pruned(slots, drop, self._distinct_degrees(samples.radius), self.group)
         return found

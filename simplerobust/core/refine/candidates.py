@@ -81,7 +81,9 @@ def _near(first: Array, second: Array, operators: Array, trace: float) -> bool:
 
 
 @kernel
-def _prune(rotations: Array, score: Array, order: Array, operators: Array, drop: float, trace: float, kept: Array) -> None:
+def _prune(
+    rotations: Array, score: Array, order: Array, operators: Array, drop: float, trace: float, kept: Array
+) -> None:
     for i in range(len(order)):
         count = 0
         for slot in order[i]:

@@ -22,7 +22,8 @@ _RINGS_PER_SHELL = 3
 _KEPT_POWER = 0.985  # of what depends on orientation, when harmonics and radial terms are cut
 _SHIFT_RANGE = 2.7  # standard deviations
 _MOST_SHIFTS = 60
-PEAKS = 96
+_BLOCK_SCORES = 40000
+PEAKS = 80
 
 
 def _shift_grid(step: float, deviation: float) -> Array:
@@ -31,7 +32,7 @@ def _shift_grid(step: float, deviation: float) -> Array:
     points = step * np.c_[column + row / 2, row * np.sqrt(3) / 2]
     distance = np.hypot(*points.T)
     order = np.argsort(distance, kind="stable")[: _MOST_SHIFTS + 1]
-    return points[order[distance[order] <= max(_SHIFT_RANGE * deviation, 1.01 * step)]]
+    return points[order[distance[order] <= max(_SHIFT_RANGE * deviation - step / 2, 1.01 * step)]]
 
 
 def _enough(power: Array) -> int:
@@ -49,7 +50,7 @@ class CoarseSearch:
     ) -> None:
         self.samples, self.priors = samples, priors
         self.views = views
-        self.psi = np.linspace(0, 360, round(360 / degrees), endpoint=False)
+        self.psi = np.linspace(0, 360, 2 * round(180 / degrees), endpoint=False)
         self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift)
 
         radius = np.floor(np.hypot(*samples.k) * _RINGS_PER_SHELL + 0.5) / _RINGS_PER_SHELL
@@ -62,20 +63,24 @@ class CoarseSearch:
         harmonics *= scale
         values, vectors = np.linalg.eigh((harmonics.conj().transpose(0, 2, 1) @ harmonics).real)
         values, vectors = values[:, ::-1], vectors[:, :, ::-1]
-        count = 1 + _enough(values[1:].sum(axis=1))
+        count = max(2, 1 + _enough(values[1:].sum(axis=1)))
         terms = 1 + _enough(values[1:count].sum(axis=0))
         vectors = np.ascontiguousarray(vectors[:count, :, :terms])
         templates = (harmonics[:count] @ vectors).transpose(0, 2, 1)
-        self.templates = np.concatenate([templates.real, templates.imag], axis=1)  # (m, 2 terms, views)
+        templates = np.concatenate([templates.real, templates.imag], axis=1)  # (m, 2 terms, views)
+        # Views go in blocks whose scores fit the cache, and harmonics in the order even, odd.
+        m = np.r_[0:count:2, 1:count:2]
+        size = max(32, _BLOCK_SCORES // (len(self.psi) * len(self.shifts)) // 16 * 16)
+        self.blocks = [np.ascontiguousarray(templates[m, :, at : at + size]) for at in range(0, len(views), size)]
 
         # By Friedel symmetry, even harmonics see only an image's real part and odd ones its imaginary part.
-        m = np.arange(count)
-        waves = np.exp(1j * np.outer(m, np.arctan2(samples.k[1], samples.k[0]))) * np.where(m % 2, -2j, 2)[:, None]
-        waves[0] /= 2
-        basis = (waves[:, :, None] * (vectors / scale[:, None])[:, ring]).transpose(1, 0, 2).astype(np.complex64)
-        self.basis = [np.ascontiguousarray(basis[:, part::2]).view(_F).reshape(samples.size, -1) for part in (0, 1)]
-        turns = np.outer(np.deg2rad(self.psi), m)
-        self.turns = np.stack([np.cos(turns), -np.sin(turns)], axis=2).reshape(len(turns), -1).astype(_F)
+        self.basis, self.turns = [], []
+        for parity, factor in ((m[m % 2 == 0], 2), (m[m % 2 == 1], -2j)):
+            waves = np.exp(1j * np.outer(np.arctan2(samples.k[1], samples.k[0]), parity)) * np.where(parity, factor, 1)
+            basis = waves[:, :, None] * (vectors[parity] / scale[:, None])[:, ring].transpose(1, 0, 2)
+            self.basis.append(np.ascontiguousarray(basis, np.complex64).view(_F).reshape(samples.size, -1))
+            turns = np.outer(np.deg2rad(self.psi[: len(self.psi) // 2]), parity)
+            self.turns.append(np.stack([np.cos(turns), -np.sin(turns)], axis=2).reshape(len(turns), -1).astype(_F))
 
     def _harmonics(self, lattice: Lattice, grid: Array, rings: Array) -> tuple[Array, Array]:
         """Harmonics `(m, views, rings)` of each view, and its mean power `(views, rings)`."""
@@ -93,21 +98,22 @@ class CoarseSearch:
     def search(self, batch: Batch, rows: Array) -> Candidates:
         """The `PEAKS` best orientations of some rows of a batch, each at its best shift."""
         size, shifts = self.samples.size, len(self.shifts)
-        count, width, views = self.templates.shape
+        count, width = self.blocks[0].shape[:2]
         amplitude = batch.amplitude[rows, :size]
         gains, power = amplitude * batch.whitening[rows, :size], np.square(amplitude) @ self.power
         penalty = (np.square(self.shifts).sum(axis=1) / (2 * self.priors.shift**2)).astype(_F)
-        left = np.empty((count, 2, shifts, width), _F)
-        by_harmonic = np.empty((count, 2 * shifts, views), _F)
-        match = np.empty((len(self.psi), shifts * views), _F)
+        left = np.empty((len(rows), count, 2 * shifts, width), _F)
+        for part in partition(np.arange(len(rows)), 8):
+            copies = np.repeat(part, shifts)
+            moved = translated(
+                batch.spectra[rows[copies], :, :size], self.samples, np.tile(self.shifts, (len(part), 1)), gains[copies]
+            )
+            _arrange(moved[:, 0] @ self.basis[0], moved[:, 1] @ self.basis[1], left[part[0] : part[-1] + 1])
         peak, score = np.zeros((len(rows), PEAKS, 3), np.int64), np.full((len(rows), PEAKS), -np.inf, _F)
-        for i, row in enumerate(rows):
-            copies = batch.spectra[[row] * shifts, :, :size]
-            moved = translated(copies, self.samples, self.shifts, gains[[i] * shifts])
-            _arrange(moved[:, 0] @ self.basis[0], moved[:, 1] @ self.basis[1], left)
-            np.matmul(left.reshape(count, -1, width), self.templates, out=by_harmonic)
-            np.matmul(self.turns, by_harmonic.reshape(2 * count, -1), out=match)
-            _find_peaks(match.reshape(-1, shifts, views), power[i], penalty, self.priors.contrast**-2, peak[i], score[i])
+        first = 0
+        for block in self.blocks:
+            _score(left, block, *self.turns, first, power, penalty, self.priors.contrast**-2, peak, score)
+            first += block.shape[2]
         angles = self.views[peak[..., 2].ravel()]
         angles[:, 2] = self.psi[peak[..., 0].ravel()]
         return Candidates.at(from_euler(angles).reshape(len(rows), PEAKS, 3, 3), self.shifts[peak[..., 1]], score)
@@ -115,41 +121,62 @@ class CoarseSearch:
 
 @kernel
 def _arrange(even: Array, odd: Array, left: Array) -> None:
-    """Lay out an image's complex coefficients so that a real matrix product multiplies by them."""
-    terms = left.shape[3] // 2
-    for m in range(len(left)):
-        source = odd if m % 2 else even
-        for shift in range(left.shape[2]):
-            for term in range(terms):
-                at = 2 * (m // 2 * terms + term)
-                real, imag = source[shift, at], source[shift, at + 1]
-                left[m, 0, shift, term], left[m, 0, shift, terms + term] = real, -imag
-                left[m, 1, shift, term], left[m, 1, shift, terms + term] = imag, real
+    """Lay out the images' complex coefficients so that a real matrix product multiplies by them."""
+    shifts, terms = left.shape[2] // 2, left.shape[3] // 2
+    evens = even.shape[1] // (2 * terms)
+    for i in range(len(left)):
+        for m in range(left.shape[1]):
+            source, start = (even, 2 * m * terms) if m < evens else (odd, 2 * (m - evens) * terms)
+            for shift in range(shifts):
+                for term in range(terms):
+                    real, imag = (
+                        source[i * shifts + shift, start + 2 * term],
+                        source[i * shifts + shift, start + 2 * term + 1],
+                    )
+                    left[i, m, shift, term], left[i, m, shift, terms + term] = real, -imag
+                    left[i, m, shifts + shift, term], left[i, m, shifts + shift, terms + term] = imag, real
 
 
 @kernel
-def _find_peaks(match: Array, power: Array, penalty: Array, precision: float, peak: Array, score: Array) -> None:
-    """Keep the best (psi, shift, view) in order, scored at their best contrast."""
-    best = np.empty(len(power), _F)
-    for psi in range(len(match)):
-        for view in range(len(best)):
-            best[view] = -_F(precision)
-        for shift in range(match.shape[1]):
-            cost = penalty[shift]
-            for view in range(len(best)):
-                value = match[psi, shift, view] - cost
-                best[view] = value if value > best[view] else best[view]
-        for view in range(len(best)):
-            best[view] = (best[view] + _F(precision)) ** 2 / (_F(2) * (power[view] + _F(precision + 1e-20)))
-        for view in range(len(best)):
-            at = len(score) - 1
-            if best[view] > score[at]:
-                while at and best[view] > score[at - 1]:
-                    score[at], peak[at, 0], peak[at, 2] = score[at - 1], peak[at - 1, 0], peak[at - 1, 2]
-                    at -= 1
-                score[at], peak[at, 0], peak[at, 2] = best[view], psi, view
-    for at in range(len(score)):
-        psi, view = peak[at, 0], peak[at, 2]
-        for shift in range(match.shape[1]):
-            if match[psi, shift, view] - penalty[shift] > match[psi, peak[at, 1], view] - penalty[peak[at, 1]]:
-                peak[at, 1] = shift
+def _score(
+    left: Array, templates: Array, even_turns: Array, odd_turns: Array, first: int, power: Array, penalty: Array,
+    precision: float, peak: Array, score: Array,
+) -> None:  # fmt: skip
+    """Score the views from `first` on at their best shift and contrast, and keep the best (psi, shift, view) in order."""
+    count, shifts, views = len(templates), len(penalty), templates.shape[2]
+    by_harmonic = np.empty((count, 2 * shifts, views), _F)
+    flat, split = by_harmonic.reshape(2 * count, shifts * views), even_turns.shape[1]
+    even, odd = np.empty((len(even_turns), shifts * views), _F), np.empty((len(even_turns), shifts * views), _F)
+    best, prior = np.empty(views, _F), _F(precision)
+    for i in range(len(left)):
+        for m in range(count):
+            np.dot(left[i, m], templates[m], by_harmonic[m])
+        np.dot(even_turns, flat[:split], even)
+        np.dot(odd_turns, flat[split:], odd)
+        energy = power[i, first:]
+        for psi in range(2 * len(even)):
+            # Half a turn changes only the sign of the odd harmonics.
+            row, sign = psi % len(even), _F(1) if psi < len(even) else _F(-1)
+            for view in range(views):
+                best[view] = -prior
+            for shift in range(shifts):
+                start, cost = np.uint64(shift * views), penalty[shift]
+                for view in range(views):
+                    value = even[row, start + np.uint64(view)] + sign * odd[row, start + np.uint64(view)] - cost
+                    best[view] = value if value > best[view] else best[view]
+            for view in range(views):
+                best[view] = (best[view] + prior) * (best[view] + prior) / (_F(2) * (energy[view] + prior + _F(1e-20)))
+            for view in range(views):
+                if best[view] > score[i, -1]:
+                    chosen, most = 0, -np.inf
+                    for shift in range(shifts):
+                        value = even[row, shift * views + view] + sign * odd[row, shift * views + view] - penalty[shift]
+                        if value > most:
+                            chosen, most = shift, value
+                    at = score.shape[1] - 1
+                    while at and best[view] > score[i, at - 1]:
+                        score[i, at] = score[i, at - 1]
+                        for p in range(3):
+                            peak[i, at, p] = peak[i, at - 1, p]
+                        at -= 1
+                    score[i, at], peak[i, at, 0], peak[i, at, 1], peak[i, at, 2] = best[view], psi, chosen, first + view

@@ -7,6 +7,7 @@ import numpy as np
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.rotations import angles_between
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.imaging.volumes import last_shell
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.align import SLOTS, Aligner
@@ -19,6 +20,7 @@ from simplerobust.core.types import Array
 _FREE_TURN = np.deg2rad(15)
 _LOCAL_TURN = np.deg2rad(3)
 _JUMP_DEGREES = 15.0
+_MATURE_FSC = 0.7
 _SURE = 0.97  # posterior of the best pose
 _WORST_MISFIT = 1.2  # images that fit worse count for less
 
@@ -31,7 +33,7 @@ class HalfSet:
         self.noise = image_noise(particles, workers)
         self.candidates = Candidates.empty(len(particles), SLOTS)
         self.lost = np.full(len(particles), poses is None)  # which particles need a global search
-        self.mature = False  # whether the latest reference had all the shells that the global search wants
+        self.mature = False  # whether the latest reference was good in all the shells that the global search wants
         self.rng = np.random.default_rng(seed)
         self.rows = np.arange(0)  # the particles of the latest round
         shift = 0.05 * diameter * particles.box
@@ -45,7 +47,7 @@ class HalfSet:
     def poses(self) -> Poses:
         return self.candidates.best
 
-    def align(self, reference: Array, radius: int, count: int) -> tuple[float, float]:
+    def align(self, reference: Array, fsc: Array, radius: int, count: int) -> tuple[float, float]:
         """Update the poses of `count` particles, then the noise and the priors.
 
         Returns the median change of orientation and the median posterior deviation, in degrees.
@@ -58,11 +60,18 @@ class HalfSet:
         before, seen = known.rotations[rows, 0], np.isfinite(known.score[rows, 0])
         aligner.align(known, rows, self.lost, self.priors, self.rng, self.workers)
         self.noise = residual_noise(
-            self.particles, rows, self.poses, known.contrast[:, 0], aligner.lattice, aligner.grid, self.noise, self.workers
+            self.particles,
+            rows,
+            self.poses,
+            known.contrast[:, 0],
+            aligner.lattice,
+            aligner.grid,
+            self.noise,
+            self.workers,
         )
         found = known[rows]
         turns = np.where(seen, angles_between(before, found.rotations[:, 0], self.group.operators), 180.0)
-        was_mature, self.mature = self.mature, aligner.search_radius() <= radius
+        was_mature, self.mature = self.mature, aligner.search_radius() <= last_shell(fsc, _MATURE_FSC)
         if self.mature:
             # A wrong pose can be sure of itself too, but it matches the image less well.
             bright = found.contrast[:, 0] > 0.9 * np.median(found.contrast[:, 0])

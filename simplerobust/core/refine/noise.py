@@ -26,7 +26,7 @@ class Noise:
 
     def whitening(self, groups: Array, samples: Disc) -> Array:
         """Gains `(n, samples)` that give noise unit variance. An image's mean says nothing, so its gain is zero."""
-        gains = (self.variance ** -0.5).astype(np.float32)
+        gains = (self.variance**-0.5).astype(np.float32)
         gains[:, 0] = 0
         return np.take(gains[groups], samples.shell, axis=1)
 

@@ -12,7 +12,8 @@ from simplerobust.core.kernels.linalg import gram, invert
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.types import Array
 
-_ENOUGH = 0.02  # a step that promises less log likelihood than this is not taken
+_ENOUGH = 0.15  # a step that promises less log likelihood than this is the last, and is taken on trust
+_MOST_TRUSTED = 3.0
 _FAINTEST = 0.02  # contrast
 
 
@@ -37,7 +38,7 @@ class Batch:
 def polish(
     candidates: Candidates, batch: Batch, lattice: Lattice, grid: Array, samples: Disc, priors: Priors, steps: int
 ) -> None:
-    """Move each candidate uphill, using the shells of `samples`, and score it by Laplace's approximation."""
+    """Move each candidate up to `steps` steps uphill on the shells of `samples`, and score it by Laplace's method."""
     precisions = np.array([priors.contrast, *[priors.turn] * 3, *[priors.shift] * 2]) ** -2.0
     c = candidates
     _polish(
@@ -86,7 +87,7 @@ def _polish(
             for p in range(5):
                 at[p], step[p] = 0.0 if p < 3 else shifts[i, slot, p - 3], 0.0
             best = -np.inf
-            for _ in range(steps + 1):
+            for remaining in range(steps - 1, -1, -1):
                 penalty = 0.0
                 for p in range(5):
                     trial[p] = at[p] + step[p]
@@ -109,14 +110,13 @@ def _polish(
                     at[p] = trial[p]
                     for q in range(5):
                         covariance[i, slot, p, q] = inverse[p, q]
-                for p in range(3):
-                    for q in range(3):
-                        rotations[i, slot, p, q] = rotation[p, q]
-                shifts[i, slot, 0], shifts[i, slot, 1] = at[3], at[4]
+                last = 1.0 if gain < _ENOUGH or remaining == 0 else 0.0
+                turned(rotation, last * step[0], last * step[1], last * step[2], rotations[i, slot])
+                shifts[i, slot, 0], shifts[i, slot, 1] = at[3] + last * step[3], at[4] + last * step[4]
                 # The pull towards the start steadies the search, but is no evidence against a pose.
                 pull = precisions[1] * (at[0] ** 2 + at[1] ** 2 + at[2] ** 2) / 2
-                score[i, slot] = value + pull - np.log(determinant) / 2
+                score[i, slot] = value + last * min(gain, _MOST_TRUSTED) + pull - np.log(determinant) / 2
                 contrast[i, slot] = scale
                 misfit[i, slot] = (products[POSE_TERMS, POSE_TERMS] - 2 * fit) / (2 * size)
-                if gain < _ENOUGH:
+                if last:
                     break

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.spectra import translated
@@ -15,7 +16,7 @@ from simplerobust.core.passes import Workers, partition
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
-_BATCH_SAMPLES = 2**20
+_BATCH_SAMPLES = 2**17
 
 
 @dataclass(frozen=True)
@@ -69,12 +70,17 @@ def accumulate(
     return workers.sum(insert, partition(np.arange(len(insertions.rows)), max(1024, 48 * samples.radius)))
 
 
+def half_map(equations: NormalEquations) -> Array:
+    """The unfiltered map. The box's corners, which few projections pass through, hold only noise and are cleared."""
+    return masks.flattened(equations.solve(keep=1)[0], masks.sphere(equations.lattice.box, 0.98))
+
+
 def standard_halves(halves: list[PosedHalf], group: PointGroup, workers: Workers) -> list[Array]:
     """The raw reconstruction: unfiltered half maps of all particles, each at one pose and at full weight."""
 
     def reconstruct(half: PosedHalf) -> Array:
         lattice = map_lattice(half.particles)
-        return accumulate(half.particles, Insertions.plain(half.poses), half.noise, lattice, group, workers).solve()[0]
+        return half_map(accumulate(half.particles, Insertions.plain(half.poses), half.noise, lattice, group, workers))
 
     workers.progress.stage("Reconstructing", sum(len(half.particles) for half in halves))
     return workers.both(reconstruct, halves)

@@ -96,7 +96,9 @@ class Refinement:
         total = sum(min(count, len(half.particles)) for half in self.halves)
         self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", 2 * total)
         references = self.references
-        moves = self.workers.both(HalfSet.align, self.halves, references.volumes, [references.radius] * 2, [count] * 2)
+        moves = self.workers.both(
+            HalfSet.align, self.halves, references.volumes, [references.fsc] * 2, [references.radius] * 2, [count] * 2
+        )
         return search, total, np.mean(moves, axis=0)
 
     def _set_references(self, equations: list[NormalEquations]) -> None:

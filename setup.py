@@ -1,0 +1,42 @@
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+
+HERE = Path(__file__).parent
+
+setup(
+    name="scipion-em-simplerobust",
+    version=re.search(r'__version__ = "(.+)"', (HERE / "simplerobust/__init__.py").read_text())[1],
+    description="Gold-standard cryo-EM refinement to the dominant conformation",
+    long_description=(HERE / "README.rst").read_text(encoding="utf-8"),
+    long_description_content_type="text/x-rst",
+    license="GPL-3.0-only",
+    keywords="scipion scipion-3 cryo-em single-particle",
+    packages=find_packages(include=["simplerobust*"]),
+    package_data={"simplerobust.plots": ["*.j2"]},
+    python_requires=">=3.11,<3.13",
+    # Scipion fixes the versions of NumPy, SciPy, matplotlib and mrcfile.
+    install_requires=[
+        "scipion-em>=3.11",
+        "scipion-pyworkflow>=3.11",
+        "numpy",
+        "scipy",
+        "matplotlib",
+        "mrcfile",
+        "numba>=0.68",
+        "ducc0>=0.42",
+        "pandas>=2.2",
+        "starfile>=0.5.13",
+        "pyarrow<26",  # starfile brings it in, and later releases refuse Scipion's NumPy
+        "typer>=0.35",
+        "rich",
+        "jinja2",
+        "threadpoolctl",
+    ],
+    extras_require={"dev": ["pytest", "hypothesis", "ruff", "mypy", "import-linter"]},
+    entry_points={
+        "console_scripts": ["simplerobust = simplerobust.cli.app:main"],
+        "pyworkflow.plugin": ["simplerobust = simplerobust"],
+    },
+)
