@@ -1,5 +1,9 @@
-"""The error that users are meant to see."""
+"""The errors that users are meant to see."""
 
 
 class InputError(ValueError):
     """A file or setting that cannot be used. The message is one line that names the cause."""
+
+
+class FallbackError(InputError):
+    """The job would have fallen back to the standard map, and `robust_rec_strict` forbids that."""

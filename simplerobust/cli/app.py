@@ -19,8 +19,9 @@ def _parameter(setting: Setting) -> inspect.Parameter:
     if setting.positional:
         info = typer.Argument(help=text, metavar=setting.flag)
     else:
+        panel = None if not setting.advanced else f"With {setting.condition}" if setting.only_with else "Advanced"
         flag = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default is True else setting.flag
-        info = typer.Option(flag, help=text, rich_help_panel="Advanced" if setting.advanced else None)
+        info = typer.Option(flag, help=text, rich_help_panel=panel)
     kind: Any = setting.kind | None if setting.default is None else setting.kind
     default = inspect.Parameter.empty if setting.default is MISSING else setting.default
     return inspect.Parameter(

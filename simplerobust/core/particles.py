@@ -35,14 +35,15 @@ class Particles:
     pixel_size: float
     ctf: Array  # rows of `ctf_coefficients`
     optics_group: Array  # counted from zero
+    image: Array  # counted from zero; copies of one image, as after symmetry expansion, share a number
     _cache: Array | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Array) -> Particles:
-        groups = np.unique(self.optics_group[rows], return_inverse=True)[1]
-        return replace(self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups)
+        groups, images = (np.unique(labels[rows], return_inverse=True)[1] for labels in (self.optics_group, self.image))
+        return replace(self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups, image=images)
 
     @property
     def field_angstrom(self) -> float:

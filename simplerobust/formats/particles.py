@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -122,6 +122,15 @@ class ParticleFile:
     halves: list[Array]  # the rows of each half set
     notes: list[str]
 
+    def expanded(self, poses: Poses, operators: Array) -> ParticleFile:
+        """A copy of each particle at every symmetry mate of its pose, all in the particle's own half set."""
+        rows = np.repeat(np.arange(len(self.table)), len(operators))
+        mates = Poses((poses.rotations[:, None] @ operators).reshape(-1, 3, 3), poses.shifts[rows])
+        table = self.table.iloc[rows].reset_index(drop=True)
+        table[ANGLES] = to_euler(mates.rotations).round(5)
+        halves = [np.flatnonzero(np.isin(rows, half)) for half in self.halves]
+        return replace(self, table=table, particles=self.particles[rows], poses=mates, halves=halves)
+
     def write(self, path: Path, poses: Poses | None = None, rows: Array | None = None) -> None:
         """Write the input's columns, with new poses if given, pointing at the original stacks."""
         table = self.table.copy()
@@ -132,23 +141,22 @@ class ParticleFile:
         # So they do beside stacks that were written with the file, and will move with it.
         root, folder = self.stacks.root.resolve(), path.resolve().parent
         if root != folder and not (root == Path.cwd() and folder.is_relative_to(root)):
-            table["rlnImageName"] = self.stacks.absolute_names()
+            table["rlnImageName"] = self.stacks.absolute_names()[self.particles.ids]
         write_tables(path, {"optics": self.optics, "particles": table if rows is None else table.iloc[rows]})
 
 
-def _half_sets(columns: _Columns, stacks: Stacks, notes: list[str]) -> Array:
+def _half_sets(columns: _Columns, image: Array, notes: list[str]) -> Array:
     """1 or 2 for each particle. Copies of one image always share a half."""
-    images, image = np.unique(stacks.identities(), return_inverse=True)
     given = columns.numbers("rlnRandomSubset", 0)
     if set(np.unique(given)) == {1, 2}:
         first = np.isin(image, image[given == 1])
         columns.require(~first | (given == 1), "its image is in both half sets, which would inflate the resolution")
         return given.astype(int)
     notes.append("The input has no complete half sets (rlnRandomSubset), so the particles were split at random.")
-    return (np.random.default_rng(0).permutation(len(images)) % 2 + 1)[image]
+    return (np.random.default_rng(0).permutation(image.max() + 1) % 2 + 1)[image]
 
 
-def _optics_table(columns: _Columns, particles: Particles) -> tuple[pd.DataFrame, Array]:
+def _optics_table(columns: _Columns, box: int, pixel_size: float) -> tuple[pd.DataFrame, Array]:
     """A complete optics table and each particle's row in it, also for the single table of RELION 3.0."""
     optics, rows = columns.optics.copy(), columns.optics_row
     if not all(name in optics for name in MICROSCOPE_COLUMNS):
@@ -157,7 +165,7 @@ def _optics_table(columns: _Columns, particles: Particles) -> tuple[pd.DataFrame
         optics = pd.DataFrame(kinds[:, 1:], columns=MICROSCOPE_COLUMNS)
     numbers = np.arange(1, len(optics) + 1)
     defaults = {"rlnOpticsGroup": numbers, "rlnOpticsGroupName": [f"opticsGroup{number}" for number in numbers]}
-    defaults |= {"rlnImagePixelSize": particles.pixel_size, "rlnImageSize": particles.box, "rlnImageDimensionality": 2}
+    defaults |= {"rlnImagePixelSize": pixel_size, "rlnImageSize": box, "rlnImageDimensionality": 2}
     return optics.assign(**{name: value for name, value in defaults.items() if name not in optics}), rows
 
 
@@ -183,12 +191,11 @@ def read_particles(path: Path, data_folder: Path | None = None) -> ParticleFile:
         )
     columns.require(columns.numbers("rlnImageSize", box) == box, f"rlnImageSize differs from the stack's box of {box}")
 
-    particles = Particles(
-        stacks.read, np.arange(len(table)), box, pixel_size, columns.ctf(box * pixel_size), np.empty(0)
-    )
-    optics, particles.optics_group = _optics_table(columns, particles)
+    optics, groups = _optics_table(columns, box, pixel_size)
+    ctf = columns.ctf(box * pixel_size)
+    particles = Particles(stacks.read, np.arange(len(table)), box, pixel_size, ctf, groups, stacks.identities())
     notes: list[str] = []
-    half = _half_sets(columns, stacks, notes)
+    half = _half_sets(columns, particles.image, notes)
     added = {"rlnOpticsGroup": optics["rlnOpticsGroup"].to_numpy()[particles.optics_group], "rlnRandomSubset": half}
     for old, new in zip(_PIXEL_SHIFTS, SHIFTS, strict=True):
         if old in table and new not in table:

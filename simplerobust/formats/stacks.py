@@ -44,12 +44,14 @@ class Stacks:
             raise InputError(f"{source}, particle {row + 1}: {names.iloc[row]} lacks its number in the stack (1@...).")
 
     def identities(self) -> Array:
-        """One number for each distinct image."""
-        return self.numbers * len(self.files) + self.file_index
+        """One number for each distinct image, counted from zero whatever the order of the rows."""
+        rank = np.argsort(np.argsort(self.names.to_numpy(str)))
+        return np.unique(rank[self.file_index] * (self.numbers.max() + 1) + self.numbers, return_inverse=True)[1]
 
-    def absolute_names(self) -> list[str]:
+    def absolute_names(self) -> Array:
         paths = [str(file.path.absolute()) for file in self.files]
-        return [f"{number:06d}@{paths[index]}" for number, index in zip(self.numbers, self.file_index, strict=True)]
+        images = zip(self.numbers, self.file_index, strict=True)
+        return np.array([f"{number:06d}@{paths[index]}" for number, index in images], object)
 
     def read(self, rows: Array) -> Array:
         """Float32 images `(n, box, box)`."""

@@ -8,10 +8,18 @@ from importlib import import_module
 from typing import Any
 
 from simplerobust.core.progress import Progress
-from simplerobust.errors import InputError
+from simplerobust.errors import FallbackError, InputError
 from simplerobust.jobs.settings import JOBS, DemoSettings, DominantSettings, ReconstructSettings, RefineSettings
 
-__all__ = ["DemoSettings", "DominantSettings", "InputError", "Progress", "ReconstructSettings", "RefineSettings"]
+__all__ = [
+    "DemoSettings",
+    "DominantSettings",
+    "FallbackError",
+    "InputError",
+    "Progress",
+    "ReconstructSettings",
+    "RefineSettings",
+]
 
 
 def __getattr__(name: str) -> Any:

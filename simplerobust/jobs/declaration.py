@@ -22,6 +22,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     positional: bool = False
     advanced: bool = False
+    only_with: tuple[str, object] | None = None  # another setting's name and value
 
     @property
     def flag(self) -> str:
@@ -32,6 +33,13 @@ class Setting:
         if self.limits:
             return f"{self.limits[0]:.10g} to {self.limits[1]:.10g} {self.unit}".strip()
         return ", ".join(self.choices)
+
+    @property
+    def condition(self) -> str:
+        if self.only_with is None:
+            return ""
+        name, value = self.only_with
+        return f"--{name.replace('_', '-')}" + ("" if value is True else f" {value}")
 
     def checked(self, value: Any) -> Any:
         if value is None and self.default is None:
@@ -66,3 +74,7 @@ class Declared:
     def __post_init__(self) -> None:
         for declared in self.declarations():
             object.__setattr__(self, declared.name, declared.checked(getattr(self, declared.name)))
+        for declared in self.declarations():
+            changed = getattr(self, declared.name) != declared.default
+            if changed and declared.only_with and getattr(self, declared.only_with[0]) != declared.only_with[1]:
+                raise InputError(f"{declared.flag} applies only with {declared.condition}.")

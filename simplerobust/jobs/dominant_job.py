@@ -3,23 +3,35 @@
 from typing import Any
 
 from simplerobust.core.flex.estimator import find_dominant_state
+from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
-from simplerobust.jobs.inputs import read_inputs
+from simplerobust.errors import InputError
+from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import write_standard
-from simplerobust.jobs.run import running
+from simplerobust.jobs.run import Run, running
+from simplerobust.jobs.search import Search
 from simplerobust.jobs.settings import DominantSettings
-from simplerobust.jobs.states import flex_options, write_artifacts, write_dominant
+
+
+def _expanded(inputs: Inputs, settings: DominantSettings, run: Run) -> Inputs:
+    if settings.focus_mask is None or len(inputs.group.operators) == 1:
+        raise InputError("--symmetry-expand needs a --symmetry other than C1, and a --focus-mask around one subunit.")
+    file = inputs.file.expanded(inputs.poses(), inputs.group.operators)
+    run.note(f"Each particle was expanded into {len(inputs.group.operators)} copies; particle counts are of copies.")
+    run.summary["particles"] = len(file.table)
+    return Inputs(file, point_group("C1"), inputs.diameter)
 
 
 def dominant(settings: DominantSettings, progress: Progress | None = None) -> dict[str, Any]:
     with running("dominant", settings, progress) as run:
-        inputs, options = read_inputs(settings, run), flex_options(settings)
-        poses = inputs.poses()
+        inputs = read_inputs(settings, run)
+        if settings.symmetry_expand:
+            inputs = _expanded(inputs, settings, run)
+        poses, search = inputs.poses(), Search(run, inputs, settings)
         inputs.keep_in_memory(run)
         halves = inputs.posed(run)
         maps = standard_halves(halves, inputs.group, run.workers)
-        state = find_dominant_state(halves, maps, inputs.diameter, inputs.group, options, run.workers)
-        standard = write_standard(run, inputs, maps, poses, inputs.diameter)
-        write_dominant(run, inputs, state, write_artifacts(run, inputs, state, options, 0), standard, None)
+        search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))
+        search.finish(halves, write_standard(run, inputs, maps, poses, inputs.diameter), None)
     return run.summary

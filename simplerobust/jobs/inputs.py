@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -10,7 +12,9 @@ from simplerobust.core.imaging.symmetry import PointGroup, point_group
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.refine.noise import image_noise
 from simplerobust.core.refine.reconstruct import PosedHalf
+from simplerobust.core.types import Array
 from simplerobust.errors import InputError
+from simplerobust.formats.mrc import read_map
 from simplerobust.formats.particles import ParticleFile, read_particles
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.settings import ReconstructSettings
@@ -19,9 +23,12 @@ from simplerobust.jobs.settings import ReconstructSettings
 @dataclass(frozen=True)
 class Inputs:
     file: ParticleFile
-    halves: list[Particles]
     group: PointGroup
     diameter: float | None  # the user's, as a fraction of the box
+
+    @cached_property
+    def halves(self) -> list[Particles]:
+        return [self.file.particles[rows] for rows in self.file.halves]
 
     def poses(self) -> Poses:
         if self.file.poses is None:
@@ -55,6 +62,26 @@ def _is_black(particles: Particles) -> bool:
     return bool(middle.mean() < -5 * middle.std(ddof=1) / np.sqrt(len(rows)) and len(rows) >= 20)
 
 
+def read_volume(path: Path, particles: Particles, run: Run) -> tuple[Array, float]:
+    """A user's map or mask, and the width of the particles' box over that of its own."""
+    volume, pixel_size = read_map(path)
+    box = len(volume)
+    if box == particles.box and pixel_size in (0, 1) and pixel_size != particles.pixel_size:
+        run.note(
+            f"{path.name} has no true pixel size in its header; the particles' {particles.pixel_size:g} Å is used."
+        )
+        pixel_size = particles.pixel_size
+    if not 0.25 < box * pixel_size / particles.field_angstrom < 4:
+        raise InputError(
+            f"{path} is {box * pixel_size:g} Å wide by its header, and the particles "
+            f"{particles.field_angstrom:g} Å: correct the pixel size in the header."
+        )
+    if box == particles.box and np.isclose(pixel_size, particles.pixel_size, rtol=1e-4):
+        return volume, 1.0
+    run.note(f"{path.name} was resampled from {box} voxels of {pixel_size:g} Å to the particles' box.")
+    return volume, particles.field_angstrom / (box * pixel_size)
+
+
 def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
     group = point_group(settings.symmetry)
     run.workers.progress.stage("Reading the particles")
@@ -69,11 +96,11 @@ def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
         run.note(note)
     if settings.protein == "black" or (settings.protein == "auto" and _is_black(particles)):
         run.note("Protein is black in these images, so their contrast was inverted.")
-        particles = replace(particles, read=lambda rows: -file.stacks.read(rows))
+        file.particles = replace(particles, read=lambda rows: -file.stacks.read(rows))
     run.summary |= {
         "particles": len(particles),
         "box": particles.box,
         "pixel_size_angstrom": particles.pixel_size,
         "symmetry": group.name,
     }
-    return Inputs(file, [particles[rows] for rows in file.halves], group, diameter)
+    return Inputs(file, group, diameter)

@@ -13,6 +13,8 @@ from simplerobust.formats.mrc import write_mrc
 from simplerobust.jobs.inputs import Inputs
 from simplerobust.jobs.run import Run
 
+MODEL_SELECTED = "dominant state, model-selected"
+
 
 def write_assembly(run: Run, assembly: Assembly, name: str, prefix: str, label: str) -> dict[str, Any]:
     """Write a map and its halves, and return their part of the summary."""
@@ -27,6 +29,10 @@ def write_assembly(run: Run, assembly: Assembly, name: str, prefix: str, label: 
     }
 
 
+def write_mask(run: Run, assembly: Assembly) -> None:
+    write_mrc(run.staging / "mask.mrc", assembly.mask, assembly.pixel_size, "mask of the FSC")
+
+
 def write_standard(run: Run, inputs: Inputs, halves: list[Array], poses: Poses, diameter: float | None) -> Assembly:
     run.workers.progress.stage("Assembling the map")
     particles = inputs.file.particles
@@ -34,7 +40,8 @@ def write_standard(run: Run, inputs: Inputs, halves: list[Array], poses: Poses, 
     assembly = assemble(halves, particles.pixel_size, diameter)
     run.summary["mask_diameter_angstrom"] = round(diameter * particles.field_angstrom, 1)
     run.summary |= write_assembly(run, assembly, "map", "", "all particles")
-    write_mrc(run.staging / "mask.mrc", assembly.mask, particles.pixel_size, "mask of the FSC")
+    run.summary["map_label"] = "all particles"
+    write_mask(run, assembly)
     # Cells of equal area, by cos(tilt) and rot. Symmetry mates share a particle evenly.
     counts = np.zeros((12, 24))
     for operator in inputs.group.operators:

@@ -11,33 +11,19 @@ from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.half import HalfSet
 from simplerobust.core.refine.references import poses_fit, starting_references
-from simplerobust.core.refine.schedule import Refinement
+from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
-from simplerobust.errors import InputError
-from simplerobust.formats.mrc import read_map
-from simplerobust.jobs.inputs import Inputs, read_inputs
-from simplerobust.jobs.maps import write_standard
+from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
+from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly, write_mask, write_standard
 from simplerobust.jobs.run import Run, running
+from simplerobust.jobs.search import Search
 from simplerobust.jobs.settings import RefineSettings
-from simplerobust.jobs.states import flex_options, write_artifacts, write_dominant
 
 
 def _reference(settings: RefineSettings, particles: Particles, run: Run) -> Array:
     """The user's map on the particles' grid, with protein positive."""
-    volume, pixel_size = read_map(settings.reference)
-    box = len(volume)
-    if box == particles.box and pixel_size in (0, 1) and pixel_size != particles.pixel_size:
-        run.note(f"The reference's header has no true pixel size; the particles' {particles.pixel_size:g} Å is used.")
-        pixel_size = particles.pixel_size
-    if not 0.25 < box * pixel_size / particles.field_angstrom < 4:
-        raise InputError(
-            f"{settings.reference} is {box * pixel_size:g} Å wide by its header, and the particles "
-            f"{particles.field_angstrom:g} Å: correct the pixel size in the header."
-        )
-    volume = volume - np.median(volume)
-    if box != particles.box or not np.isclose(pixel_size, particles.pixel_size, rtol=1e-4):
-        run.note(f"The reference was resampled from {box} voxels of {pixel_size:g} Å to the particles' box.")
-        volume = resampled(volume, particles.box, particles.field_angstrom / (box * pixel_size))
+    volume, field_ratio = read_volume(settings.reference, particles, run)
+    volume = resampled(volume - np.median(volume), particles.box, field_ratio)
     if masks.is_inverted(volume):
         run.note("Protein is black in the reference, so its contrast was inverted.")
         return -volume
@@ -57,9 +43,17 @@ def _starting_poses(
     return inputs.file.poses
 
 
+def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
+    s, robust = settings, settings.robust_rec == "flex_dominant"
+    if not robust and not s.objfun_den:
+        return None
+    weight = s.objfun_den_w * s.objfun_den
+    return RobustPlan(search.options, robust, s.robust_rec_start, s.robust_rec_period, s.robust_rec_prior, weight)
+
+
 def refine_into(run: Run, settings: RefineSettings) -> None:
-    inputs, options = read_inputs(settings, run), flex_options(settings)
-    file, workers = inputs.file, run.workers
+    inputs = read_inputs(settings, run)
+    file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
     reference = _reference(settings, file.particles, run)
     diameter = inputs.diameter or masks.estimate_diameter(reference)
     poses = _starting_poses(settings, inputs, reference, diameter, run)
@@ -69,23 +63,27 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
         return HalfSet(particles, poses and poses[rows], diameter, inputs.group, settings.seed, workers)
 
     shell = np.clip(file.particles.field_angstrom / settings.initial_resolution, 3, file.particles.box // 2)
-    references = starting_references(reference, shell, diameter)
-    refinement = Refinement(workers.both(start, inputs.halves, file.halves), references, workers, settings.max_rounds)
-    refinement.run(options if settings.robust_rec == "flex_dominant" else None)
+    halves, references = (
+        workers.both(start, inputs.halves, file.halves),
+        starting_references(reference, shell, diameter),
+    )
+    refinement = Refinement(halves, references, _plan(settings, search), search.record, settings.max_rounds, workers)
+    refinement.run()
     if not refinement.converged:
         run.note(f"The refinement had not converged after {settings.max_rounds} rounds (--max-rounds).")
 
     poses = Poses(np.empty((len(file.table), 3, 3)), np.empty((len(file.table), 2)))
-    for half, rows in zip(refinement.halves, file.halves, strict=True):
+    for half, rows in zip(halves, file.halves, strict=True):
         poses.rotations[rows], poses.shifts[rows] = half.poses.rotations, half.poses.shifts
     standard = write_standard(run, inputs, refinement.standard, poses, diameter)
     file.write(run.staging / "particles.star", poses)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
-    searches = [
-        (state, write_artifacts(run, inputs, state, options, after)) for after, state in refinement.states.items()
-    ]
-    if searches:
-        write_dominant(run, inputs, *searches[-1], standard, poses)
+    if settings.robust_rec == "flex_dominant":
+        dominant = search.finish(refinement.posed, standard, poses)
+        if not settings.robust_rec_terminal_raw and dominant is not standard:
+            run.summary["map_label"] = MODEL_SELECTED
+            run.summary |= write_assembly(run, dominant, "map", "", MODEL_SELECTED)
+            write_mask(run, dominant)
 
 
 def refine(settings: RefineSettings, progress: Progress | None = None) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def convergence(run: RunFolder) -> Figure:
         # A first global round has no earlier pose to change from.
         angles.plot(numbers, [entry[key] if entry[key] < 180 else np.nan for entry in rounds], "o-", label=label)
     for panel, label in ((resolution, "Resolution (Å)"), (angles, "Orientation (°)")):
-        panel.set(xlabel="Round", ylabel=label, ylim=(0, None))
+        panel.set(xlabel="Round", ylabel=label, ylim=(0, 1.25 * panel.get_ylim()[1]))
         panel.xaxis.set_major_locator(MaxNLocator(integer=True))
         panel.legend(loc="upper right", frameon=False, fontsize=9)
     return figure

@@ -13,16 +13,32 @@ def verdict(summary: dict[str, Any]) -> list[str]:
     lines = []
     if summary.get("status") == "accepted":
         dominant = summary["dominant"]
-        lines += [
-            f"Both half sets found the same dominant state: {dominant['view_balanced_share']:.0%} of the population "
-            f"with all views weighed equally, and {dominant['particles']} of {summary['particles']} particles.",
-            f"Dominant map (model-selected): {_resolution(dominant, summary)}.",
-        ]
+        low, high = dominant["share_interval"]
+        lines.append(
+            "Both half sets found one broad state, with no other beside it. The dominant map shows its most common "
+            f"conformation, fitted from {dominant['particles']} of {summary['particles']} particles."
+            if sum(row["basin"] > 0 for row in dominant["basins"]) == 2
+            else f"Both half sets found the same dominant state: {dominant['view_balanced_share']:.0%} of the population "
+            f"(95% interval {low:.0%} to {high:.0%}) with all views weighed equally, "
+            f"and {dominant['particles']} of {summary['particles']} particles."
+        )
+        if not dominant["clear_lead"]:
+            lines.append("Another state is about as common, so which of them counts as dominant is a matter of chance.")
+        if dominant["views_disagree"]:
+            lines.append(
+                f"Raw and view-balanced mass disagree: by plain count this state is {dominant['raw_share']:.0%} of the "
+                "particles. The states prefer different orientations, so check the views before quoting a share."
+            )
+        if summary["symmetry"] != "C1" and not summary["settings"].get("symmetry_expand"):
+            lines.append(f"With {summary['symmetry']} symmetry, a state is a change that all subunits make together.")
+        lines.append(f"Dominant map (model-selected): {_resolution(dominant, summary)}.")
     elif summary.get("status") == "fallback":
         lines += [
             f"No dominant state was separated ({summary['fallback_reason']}). {summary['dominant']['explanation']}",
             "The dominant files hold the standard map and all particles.",
         ]
+    if summary["map_label"] != "all particles":
+        return [*lines, "As asked, map.mrc and its halves hold the dominant state too."]
     return [*lines, f"Standard map of all {summary['particles']} particles: {_resolution(summary, summary)}."]
 
 

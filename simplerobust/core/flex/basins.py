@@ -1,11 +1,13 @@
 """Basins of a density on a graph, and the choice among them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from simplerobust.core.flex.graph import Graph
 from simplerobust.core.flex.population import Population, Posterior
+from simplerobust.core.flex.views import ViewWeights
 from simplerobust.core.types import Array
 
 TOLERANCE = 1e-9  # densities that differ by less than this share are equal
@@ -58,25 +60,81 @@ class Basins:
     density: Array  # (n,)
     parent: Array  # (n,)
     peaks: Array  # (basins,)
-    of_component: Array  # (components,): the basin of each of the population's components
-    membership: Array  # (n, basins): posterior probabilities
-    junk: Array  # (n,): the probability of belonging to no basin
-    raw_mass: Array  # (basins,)
-    view_mass: Array  # (basins,)
+    view_weights: ViewWeights  # (n,)
+    # A particle may have one latent position or several, each in some basin with some probability.
+    basin_of: Array  # (n, positions)
+    probability: Array  # (n, positions); what a row lacks of one is the probability of junk
 
-    @property
+    def within(self, basin: int) -> Array:
+        """The probabilities of the positions that lie in one basin, and zero for the others."""
+        return self.probability * (self.basin_of == basin)
+
+    @cached_property
+    def junk(self) -> Array:
+        return np.clip(1 - self.probability.sum(axis=1), 0, 1)
+
+    @cached_property
     def labels(self) -> Array:
         """Each particle's most probable basin, or -1 for junk."""
-        return np.c_[self.junk, self.membership].argmax(axis=1) - 1
+        pooled = np.einsum("nk,nkl->nl", self.probability, self.basin_of[:, :, None] == self.basin_of[:, None])
+        best = np.arange(len(pooled)), pooled.argmax(axis=1)
+        return np.where(pooled[best] >= self.junk, self.basin_of[best], -1)
+
+    def _mass(self, weights: Array) -> Array:
+        return np.bincount(self.basin_of.ravel(), (self.probability * weights[:, None]).ravel(), len(self.peaks))
+
+    @cached_property
+    def raw_mass(self) -> Array:
+        return self._mass(np.ones(len(self.density)))
+
+    @cached_property
+    def view_mass(self) -> Array:
+        return self._mass(self.view_weights)
+
+    @cached_property
+    def choice(self) -> tuple[int, str]:
+        """The selected basin, and the first rule that left it alone."""
+        rules = {
+            "view_mass": self.view_mass,
+            "raw_mass": self.raw_mass,
+            "peak_density": self.density[self.peaks],
+        }
+        tied = np.arange(len(self.peaks))
+        for rule, values in rules.items():
+            tied = tied[values[tied] * (1 + TOLERANCE) >= values[tied].max()]
+            if len(tied) == 1:
+                return int(tied[0]), rule
+        return int(tied[0]), "peak_particle"
 
     @property
     def selected(self) -> int:
-        """The largest view-balanced mass; ties go to raw mass, then peak density, then the lower index."""
-        keys = (-self.peaks, self.density[self.peaks], self.raw_mass.round(6), self.view_mass.round(6))
-        return int(np.lexsort(keys)[-1])
+        return self.choice[0]
+
+    def probability_of(self, label: int) -> Array:
+        """Each particle's probability of a basin, or of junk."""
+        return self.junk if label < 0 else self.within(label).sum(axis=1)
+
+    def share_error(self, basin: int) -> float:
+        """The standard error of a basin's view-balanced share. It grows as memberships become uncertain."""
+        weights, probability = self.view_weights / self.view_weights.sum(), self.probability_of(basin)
+        share = weights @ probability
+        squares = np.square(probability - share)
+        return float(share * (1 - share) * np.sqrt(weights**2 @ squares) / (weights @ squares + 1e-30))
 
 
-def find_basins(population: Population, posterior: Posterior, graph: Graph, view_weights: Array, junk: Array) -> Basins:
+def graph_basins(graph: Graph, view_weights: ViewWeights, merge: bool) -> Basins:
+    """The watershed of the graph's own density. Each particle belongs to the basin where its ascent ends."""
+    density = graph.density(view_weights)
+    parent, peak = watershed(graph.edges, density)
+    if merge:
+        peak = merge_shallow(graph.edges, density[graph.edges].min(axis=1), density, peak)
+    peaks, labels = np.unique(peak, return_inverse=True)
+    return Basins(density, parent, peaks, view_weights, labels[:, None], np.ones((graph.size, 1)))
+
+
+def population_basins(
+    population: Population, posterior: Posterior, graph: Graph, view_weights: ViewWeights, junk: Array
+) -> Basins:
     """The watershed of the deconvolved density decides which components form one state.
 
     A particle's membership is then its posterior, not the side of the saddle on which its noisy
@@ -91,7 +149,5 @@ def find_basins(population: Population, posterior: Posterior, graph: Graph, view
     peak = merge_shallow(edges, height, density, peak)
     nearest = [np.square(points - mean).sum(axis=1).argmin() for mean in population.means]
     peaks, of_component = np.unique(peak[nearest], return_inverse=True)
-    membership = posterior.shares @ np.eye(len(peaks))[of_component] * (1 - junk[:, None])
-    return Basins(
-        density, parent, peaks, of_component, membership, junk, membership.sum(axis=0), view_weights @ membership
-    )
+    probability = posterior.shares * (1 - junk[:, None])
+    return Basins(density, parent, peaks, view_weights, np.broadcast_to(of_component, probability.shape), probability)

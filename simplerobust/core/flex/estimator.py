@@ -5,11 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.sparse.linalg import ArpackError
 
-from simplerobust.core.flex import gates
+from simplerobust.core.flex import denoised_embedding, gates, pixel_embedding
+from simplerobust.core.flex.denoised_embedding import ModeTest
 from simplerobust.core.flex.gates import Fallback
-from simplerobust.core.flex.landscape import FlexOptions, Landscape, ModeTest, find_modes, map_landscape, visits
+from simplerobust.core.flex.landscape import Landscape
 from simplerobust.core.flex.lowrank import LowRank
+from simplerobust.core.flex.options import FlexOptions
+from simplerobust.core.flex.preimage import PreimageWeights
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.symmetry import PointGroup
@@ -20,14 +24,45 @@ from simplerobust.core.types import Array
 
 @dataclass
 class DominantState:
-    """After a fallback, the lists hold only what was reached before it."""
+    """After a fallback, the fields hold only what was reached before it."""
 
+    standard: list[Array]  # the unfiltered half maps that the search began from
     fallback: Fallback | None = None
     tests: list[ModeTest] = field(default_factory=list)
     landscapes: list[Landscape] = field(default_factory=list)
+    matches: dict[tuple[int, int], float] = field(default_factory=dict)  # see `gates.matching_basins`
     equations: list[NormalEquations] = field(default_factory=list)
     halves: list[Array] = field(default_factory=list)  # unfiltered
     measured: dict[str, float] = field(default_factory=dict)
+
+
+def state_equations(half: PosedHalf, weights: PreimageWeights, group: PointGroup, workers: Workers) -> NormalEquations:
+    """The normal equations of one state's half map, at full resolution."""
+    rows = np.flatnonzero(weights.responsibilities > 1e-3)
+    insertions = Insertions(rows, half.poses[rows], weights.first[rows], weights.second[rows])
+    return accumulate(half.particles, insertions, half.noise, map_lattice(half.particles), group, workers)
+
+
+def _embed(
+    state: DominantState, halves: list[PosedHalf], diameters: list[float], group: PointGroup,
+    options: FlexOptions, workers: Workers,
+) -> Fallback | None:  # fmt: skip
+    standard, counts = state.standard, [len(half.particles) for half in halves]
+    if min(half.particles.image.max() + 1 for half in halves) < gates.FEWEST_PARTICLES:
+        return Fallback.TOO_FEW_PARTICLES
+    if options.embedding == "pixel_graph":
+        workers.progress.stage("Searching for states", sum(counts))
+        state.landscapes = workers.both(
+            lambda *half: pixel_embedding.embed(*half, group, options, workers), halves, standard, diameters
+        )
+        return None
+    workers.progress.stage("Searching for states", sum(map(denoised_embedding.visits, counts)))
+    models = [LowRank(*half, options.focus, group, workers) for half in zip(halves, standard, diameters, strict=True)]
+    state.tests = workers.both(denoised_embedding.find_modes, models, [options] * 2)
+    if not all(test.kept.any() for test in state.tests):
+        return Fallback.NO_MODES
+    state.landscapes = workers.both(denoised_embedding.embed, models, state.tests, [options] * 2)
+    return None
 
 
 def find_dominant_state(
@@ -35,33 +70,23 @@ def find_dominant_state(
     workers: Workers,
 ) -> DominantState:  # fmt: skip
     """`standard` holds the unfiltered half maps. Without a `diameter`, each half measures its own."""
-    state, counts = DominantState(), [len(half.particles) for half in halves]
-    if min(counts) < gates.FEWEST_PARTICLES:
-        return DominantState(Fallback.TOO_FEW_PARTICLES)
-
-    def prepare(half: PosedHalf, volume: Array) -> LowRank:
-        return LowRank(half, volume, diameter or masks.estimate_diameter(volume), group, workers)
-
-    def reconstruct(half: PosedHalf, landscape: Landscape) -> NormalEquations:
-        weights = landscape.weights
-        rows = np.flatnonzero(weights.responsibilities > 1e-3)
-        insertions = Insertions(rows, half.poses[rows], weights.first[rows], weights.second[rows])
-        return accumulate(half.particles, insertions, half.noise, map_lattice(half.particles), group, workers)
-
-    workers.progress.stage("Searching for states", sum(map(visits, counts)))
-    models = workers.both(prepare, halves, standard)
-    state.tests = workers.both(find_modes, models, [options] * 2)
-    if not all(test.kept.any() for test in state.tests):
-        state.fallback = Fallback.NO_MODES
+    state, diameters = DominantState(standard), [diameter or masks.estimate_diameter(volume) for volume in standard]
+    try:
+        state.fallback = _embed(state, halves, diameters, group, options, workers)
+    except (np.linalg.LinAlgError, ArpackError):
+        state.fallback = Fallback.EMBEDDING_FAILED
+    if state.fallback:
         return state
-    state.landscapes = workers.both(map_landscape, models, [options] * 2)
-    state.fallback = gates.check_basins(state.landscapes)
-    if state.fallback is None:
-        workers.progress.stage("Reconstructing the dominant state", sum(counts))
-        state.equations = workers.both(reconstruct, halves, state.landscapes)
+    state.matches = gates.matching_basins(state.landscapes, max(diameters))
+    state.fallback = next(filter(None, map(gates.check_half, state.landscapes, diameters)), None)
+    if not state.fallback:
+        directions = [half.poses.rotations[:, 2] for half in halves]
+        state.fallback, state.measured = gates.check_pair(state.landscapes, directions, state.matches)
+    if not state.fallback:
+        workers.progress.stage("Reconstructing the dominant state", sum(len(half.particles) for half in halves))
+        weights = [landscape.weights for landscape in state.landscapes]
+        state.equations = workers.both(state_equations, halves, weights, [group] * 2, [workers] * 2)
         state.halves = workers.both(half_map, state.equations)
-        radius = min(landscape.radius for landscape in state.landscapes)
-        state.fallback, state.measured = gates.check_maps(
-            state.halves, standard, radius, max(m.diameter for m in models)
-        )
+        state.fallback, measured = gates.check_maps(state.halves, standard, max(diameters))
+        state.measured |= measured
     return state

@@ -1,7 +1,12 @@
-"""When a dominant state may be believed. A failed gate sends both halves back to the standard map."""
+"""When a dominant state may be believed. A failed gate sends both halves back to the standard map.
+
+The halves are compared here, at low resolution, after each has made its own choice.
+Nothing measured here changes a choice or a map.
+"""
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from enum import Enum
 
 import numpy as np
@@ -11,31 +16,46 @@ from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.volumes import forward, resampled, shell_products
 from simplerobust.core.types import Array
 
-FEWEST_PARTICLES = 200  # in a half set
-_FEWEST_MEMBERS = 100
+FEWEST_PARTICLES = 250  # in a half set
+FEWEST_MEMBERS = 100
+_LEAST_SHARE = 0.1
+_LEAST_CONNECTED = 0.9
 _LEAST_VIEW_COVERAGE = 0.6
-_LEAST_CONTRAST = 0.7
+_WORST_CONDITION = 1e3
+_LEAST_DETAIL = 0.6
+_LEAST_KINSHIP = 0.45
 _LARGEST_SHARE_GAP = 0.15
-_LEAST_AGREEMENT = 0.5
+_LARGEST_VIEW_GAP = 0.2
+_LEAST_STATE_CORRELATION = 0.5
+_LEAST_MAP_CORRELATION = 0.1
+_COMPARED_WAVES = 12  # across the molecule
 
 
 class Fallback(Enum):
-    """The name in lower case is the stable reason code; the value tells the user what it means."""
+    """The name in lower case is the stable reason code; the value tells the user what to do."""
 
-    TOO_FEW_PARTICLES = f"Telling states apart needs at least {FEWEST_PARTICLES} particles in each half set."
+    TOO_FEW_PARTICLES = f"Telling states apart needs {FEWEST_PARTICLES} particles in each half set: use more particles."
+    EMBEDDING_FAILED = "The residuals could not be embedded. Check that the images and poses belong together."
+    GRAPH_DISCONNECTED = "The particle graph falls into pieces, so its coordinates mean nothing. Raise --k-nn."
     NO_MODES = (
-        "No conformational variation stands above the noise in both half sets. The molecule is rigid as far as "
-        "these particles can tell, and the standard map is the result."
+        "No variation stands above the noise in both half sets: as far as these particles can tell, the molecule "
+        "is rigid. Use the standard map, or try --focus-mask on a part that you expect to move."
     )
     SINGLE_BASIN = (
-        "The particles vary, but form one population with no separate state in it. The standard map is the result."
+        "The particles form one population, and what varies in it is too weak, or too like pose error, to sharpen "
+        "the map. Use the standard map."
     )
-    BASIN_TOO_SMALL = "The largest state has too few particles for a map of its own. Collect more particles."
-    ANGULAR_SUPPORT = "The largest state is seen from too few directions for a map of its own. Tilted data would help."
-    JUNK_BASIN = "The largest group of particles does not look like the molecule. Remove junk and run again."
+    BASIN_TOO_SMALL = "The largest basin holds too few of the particles to be called dominant. Use more particles."
+    ANGULAR_SUPPORT = "The largest state is seen from too few directions for a map of its own. Add tilted data."
+    KERNEL_TOO_NARROW = "Too few particles lie near the largest state's peak for a map. Use more particles."
+    ILL_CONDITIONED = "The regression at the largest state's peak is unstable. Lower --preimage-ndim."
+    JUNK_BASIN = (
+        "The largest group of particles is junk, or another molecule than all the rest, and not a conformation. "
+        "Clean the set and run again; --all-basins shows each group."
+    )
     HALF_BASIN_MISMATCH = (
-        "The two half sets did not find the same dominant state. The states may be equally common, or too "
-        "close to tell apart at this noise and pose error."
+        "The half sets did not find the same dominant state: the states are about equally common, or too close "
+        "to tell apart. Use the standard map, or --all-basins for a map of each state."
     )
     INVALID_MAP = "The dominant state's reconstruction is not finite. Check the images for extreme values."
 
@@ -44,44 +64,116 @@ class Fallback(Enum):
         return self.name.lower()
 
 
-def check_basins(halves: list[Landscape]) -> Fallback | None:
-    """The gates that need no map."""
+def check_half(half: Landscape, diameter: float) -> Fallback | None:
+    """Whether one half's largest basin can carry a map."""
+    # Deconvolved states that lie far apart rightly leave the graph in pieces; diffusion coordinates need it whole.
+    if half.deformation is None and np.bincount(half.graph.components).max() < _LEAST_CONNECTED * half.graph.size:
+        return Fallback.GRAPH_DISCONNECTED
+    if half.basins.junk @ half.basins.view_weights > half.basins.view_mass.max() or not has_relatives(half, diameter):
+        return Fallback.JUNK_BASIN
+    if half.members.sum() < FEWEST_MEMBERS or half.share < _LEAST_SHARE:
+        return Fallback.BASIN_TOO_SMALL
+    # A view counts if the state's share in it is at least a quarter of its share overall.
+    in_view = np.bincount(half.views, half.members) / np.bincount(half.views)
+    if np.mean(in_view > half.share / 4) < _LEAST_VIEW_COVERAGE:
+        return Fallback.ANGULAR_SUPPORT
+    if half.weights.effective_size < FEWEST_MEMBERS:
+        return Fallback.KERNEL_TOO_NARROW
+    return Fallback.ILL_CONDITIONED if half.weights.condition > _WORST_CONDITION else None
+
+
+def _aspherical(volume: Array) -> Array:
+    rings = np.unique(np.rint(np.square(masks.radii(len(volume)) * len(volume))), return_inverse=True)[1].ravel()
+    return volume - (np.bincount(rings, volume.ravel()) / np.bincount(rings))[rings].reshape(volume.shape)
+
+
+def _transforms(volumes: list[Array], diameter: float, prepare: Callable[[Array], Array] = np.asarray) -> list[Array]:
+    box = min(2 * round(_COMPARED_WAVES / diameter) + 2, *map(len, volumes))
+    return [forward(prepare(masks.flattened(resampled(v, box), masks.sphere(box, diameter)))) for v in volumes]
+
+
+def _correlation(first: Array, second: Array) -> float:
+    cross, one, two = (shell_products(*pair)[3:].sum() for pair in ((first, second), (first, first), (second, second)))
+    return float(cross / (np.sqrt(one * two) + 1e-300))
+
+
+def has_relatives(half: Landscape, diameter: float) -> bool:
+    """Whether another basin shows the same molecule as the largest. Conformations share most of their structure."""
+    model, basins = half.deformation, half.basins
+    if model is None or len(basins.peaks) == 1:
+        return True
+    average = model.mean + model.change(half.coordinates.mean(axis=0))
+    maps = _transforms([average + change for change in half.departures], diameter, _aspherical)
+    largest = maps.pop(basins.selected)
+    return max(_correlation(largest, other) for other in maps) >= _LEAST_KINSHIP
+
+
+def matching_basins(halves: list[Landscape], diameter: float) -> dict[tuple[int, int], float]:
+    """Pairs of basins whose denoised maps are each other's nearest, and the correlation of their departures."""
+    if halves[0].deformation is None or halves[1].deformation is None:
+        return {}
+    volumes = halves[0].departures + halves[1].departures
+    changes, count = _transforms(volumes, diameter), len(halves[0].basins.peaks)
+    distance = np.array([[shell_products(a - b, a - b)[3:].sum() for b in changes[count:]] for a in changes[:count]])
+    pairs = [(a, int(b)) for a, b in enumerate(distance.argmin(axis=1)) if distance[:, b].argmin() == a]
+    correlations = {(a, b): _correlation(changes[a], changes[count + b]) for a, b in pairs}
+    return {pair: value for pair, value in correlations.items() if value >= _LEAST_STATE_CORRELATION}
+
+
+def check_pair(
+    halves: list[Landscape], directions: list[Array], matches: dict[tuple[int, int], float]
+) -> tuple[Fallback | None, dict[str, float]]:
+    """Whether the halves chose the same state. `directions` are each half's viewing directions."""
     single = [len(half.basins.peaks) == 1 for half in halves]
     if all(single):
-        return Fallback.SINGLE_BASIN
-    if any(single) or abs(halves[0].share - halves[1].share) > _LARGEST_SHARE_GAP:
-        return Fallback.HALF_BASIN_MISMATCH
-    for half in halves:
-        if min(half.members.sum(), half.weights.effective_size) < _FEWEST_MEMBERS:
-            return Fallback.BASIN_TOO_SMALL
-        # A view counts if the state's share in it is at least a quarter of its share overall.
-        in_view = np.bincount(half.bins, half.members) / np.bincount(half.bins)
-        if np.mean(in_view > half.share / 4) < _LEAST_VIEW_COVERAGE:
-            return Fallback.ANGULAR_SUPPORT
-    return None
+        # The peak of one broad state is sharper than its average, if the breadth is real and both halves agree on it.
+        real = all(half.deformation and half.deformation.is_motion for half in halves)
+        return (None, {"state_correlation": matches[0, 0]}) if real and matches else (Fallback.SINGLE_BASIN, {})
+    seen = [views[half.members] for views, half in zip(directions, halves, strict=True)]
+    scatter = [views.T @ views / len(views) for views in seen]
+    measured = {
+        "share_gap": abs(halves[0].share - halves[1].share),
+        "view_gap": float(np.linalg.norm(scatter[0] - scatter[1])),
+    }
+    same = not any(single) and measured["share_gap"] <= _LARGEST_SHARE_GAP and measured["view_gap"] <= _LARGEST_VIEW_GAP
+    if halves[0].deformation is not None:
+        measured["state_correlation"] = matches.get((halves[0].basins.selected, halves[1].basins.selected), 0.0)
+        same = same and measured["state_correlation"] > 0
+    return (None if same else Fallback.HALF_BASIN_MISMATCH), measured
+
+
+def detail(state: list[Array], standard: list[Array], diameter: float) -> float:
+    """How much of the standard map's detail a state's halves hold: near one for the molecule, near zero for junk.
+
+    Junk at arbitrary poses reconstructs as a ball, so only what is not spherical counts as detail.
+    Products are taken across the halves, so that shared noise does not count, and shells count
+    alike wherever the standard map is reliable.
+    """
+    new, old = (_transforms(pair, diameter, _aspherical) for pair in (state, standard))
+    signal = shell_products(*old)[3:-1]
+    weight = (
+        np.clip(
+            signal / (np.sqrt(shell_products(old[0], old[0]) * shell_products(old[1], old[1]))[3:-1] + 1e-300), 0, 1
+        )
+        ** 2
+    )
+    cross = np.minimum(shell_products(new[0], old[1]), shell_products(new[1], old[0]))[3:-1]
+    return float(weight @ np.clip(cross / (np.abs(signal) + 1e-300), -1, 3) / (weight.sum() + 1e-300))
+
+
+def is_junk(share_of_detail: float) -> bool:
+    return share_of_detail < _LEAST_DETAIL
 
 
 def check_maps(
-    dominant: list[Array], standard: list[Array], radius: int, diameter: float
+    dominant: list[Array], standard: list[Array], diameter: float
 ) -> tuple[Fallback | None, dict[str, float]]:
-    """The gates on the half maps, and what they measured. They look no further than shell `radius`."""
+    """The gates on the unfiltered half maps, and what they measured."""
     if not all(np.isfinite(half).all() for half in dominant):
         return Fallback.INVALID_MAP, {}
-    box = min(len(standard[0]), 2 * radius + 2)
-    sphere = masks.sphere(box, diameter)
-    new, old = (
-        [forward(masks.flattened(resampled(half, box), sphere)) for half in pair] for pair in (dominant, standard)
-    )
-
-    def product(first: Array, second: Array) -> float:
-        return float(shell_products(first, second)[3 : radius + 1].sum()) + 1e-300
-
-    # Across the halves, so that shared noise does not count. Junk holds little of the molecule's detail.
-    contrast = min(product(new[0], old[1]), product(new[1], old[0])) / product(*old)
-    # Both halves must depart from their standard maps in the same way; other states depart otherwise.
-    changes = [new[0] - old[0], new[1] - old[1]]
-    agreement = product(*changes) / np.sqrt(product(changes[0], changes[0]) * product(changes[1], changes[1]))
-    measured = {"contrast": contrast, "difference_correlation": float(agreement)}
-    if contrast < _LEAST_CONTRAST:
+    changes = _transforms([new - old for new, old in zip(dominant, standard, strict=True)], diameter)
+    measured = {"detail": detail(dominant, standard, diameter), "difference_correlation": _correlation(*changes)}
+    if is_junk(measured["detail"]):
         return Fallback.JUNK_BASIN, measured
-    return (Fallback.HALF_BASIN_MISMATCH if agreement < _LEAST_AGREEMENT else None), measured
+    agree = measured["difference_correlation"] >= _LEAST_MAP_CORRELATION
+    return (None if agree else Fallback.HALF_BASIN_MISMATCH), measured

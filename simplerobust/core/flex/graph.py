@@ -1,11 +1,20 @@
-"""The nearest-neighbour graph of the particles' coordinates."""
+"""Neighbour graphs of particles, their density, and their diffusion coordinates."""
+
+from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+from scipy.sparse.linalg import eigsh
 from scipy.spatial import cKDTree
 
+from simplerobust.core.flex.views import ViewWeights
 from simplerobust.core.types import Array
+
+_DENSE = 600  # nodes up to which all eigenvectors are computed
 
 
 @dataclass(frozen=True)
@@ -17,23 +26,48 @@ class Graph:
     affinity: Array  # (edges,): exp(-d² / bandwidth)
     bandwidth: float
 
+    @staticmethod
+    def of_neighbours(neighbours: Array, squared_distances: Array, bandwidth: float) -> Graph:
+        """The union of each node's `(n, k)` neighbours."""
+        size = len(neighbours)
+        own = np.broadcast_to(np.arange(size)[:, None], neighbours.shape)
+        other = own != neighbours
+        keys, first = np.unique((np.minimum(own, neighbours) * size + np.maximum(own, neighbours))[other], True)
+        affinity = np.exp(-squared_distances[other][first].astype(float) / bandwidth)
+        return Graph(size, np.column_stack(np.divmod(keys, size)), affinity, bandwidth)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_matrix:
+        upper = sparse.csr_matrix((self.affinity, self.edges.T), (self.size, self.size))
+        return upper + upper.T
+
+    @cached_property
+    def components(self) -> Array:
+        """The connected component of each node."""
+        links = sparse.csr_matrix((np.ones(len(self.edges), bool), self.edges.T), (self.size, self.size))
+        return csgraph.connected_components(links, directed=False)[1]
+
+    def density(self, view_weights: ViewWeights) -> Array:
+        """Each node's own weight, and its neighbours' by their affinity."""
+        return view_weights + self.matrix @ view_weights
+
+    def diffusion_map(self, view_weights: ViewWeights, count: int) -> tuple[Array, Array]:
+        """The first non-trivial eigenvalues, and the raw coordinates: unit eigenvectors times their eigenvalues.
+
+        Each eigenvector's largest element is positive.
+        """
+        scale = sparse.diags(np.sqrt(view_weights / (self.matrix @ view_weights + 1e-300)))
+        operator = scale @ self.matrix @ scale
+        if self.size <= _DENSE:
+            values, vectors = np.linalg.eigh(operator.toarray())
+        else:
+            start = np.random.default_rng(0).random(self.size)
+            values, vectors = eigsh(operator, count + 1, which="LA", v0=start, tol=1e-8)
+        values, vectors = values[-2::-1][:count], vectors[:, -2::-1][:, :count]
+        return values, values * vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+
 
 def nearest_neighbour_graph(points: Array, k_nn: int) -> Graph:
-    size = len(points)
-    distances, neighbours = cKDTree(points).query(points, np.arange(1, min(k_nn + 1, size) + 1))
-    own = np.broadcast_to(np.arange(size)[:, None], neighbours.shape)
-    keys = np.unique((np.minimum(own, neighbours) * size + np.maximum(own, neighbours))[own != neighbours])
-    edges = np.column_stack(np.divmod(keys, size))
-    bandwidth = max(float(np.median(distances[:, -1] ** 2)), 1e-12)
-    lengths = np.square(points[edges[:, 0]] - points[edges[:, 1]]).sum(axis=1)
-    return Graph(size, edges, np.exp(-lengths / bandwidth), bandwidth)
-
-
-def diffusion_map(graph: Graph, view_weights: Array, count: int) -> tuple[Array, Array]:
-    """The first non-trivial eigenvalues and raw diffusion coordinates. Dense, so meant for a sample."""
-    affinity = np.eye(graph.size)
-    affinity[*graph.edges.T] = affinity[*graph.edges.T[::-1]] = graph.affinity
-    scale = np.sqrt(view_weights / (affinity @ view_weights))
-    values, vectors = np.linalg.eigh(affinity * np.outer(scale, scale))
-    values, vectors = values[-2::-1][:count], vectors[:, -2::-1][:, :count]
-    return values, values * vectors * np.sign(vectors[np.abs(vectors).argmax(axis=0), np.arange(len(values))])
+    """The bandwidth is the median squared distance to the last neighbour."""
+    distances, neighbours = cKDTree(points).query(points, np.arange(1, min(k_nn + 1, len(points)) + 1))
+    return Graph.of_neighbours(neighbours, distances**2, max(float(np.median(distances[:, -1] ** 2)), 1e-12))

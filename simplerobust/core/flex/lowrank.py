@@ -8,6 +8,7 @@ import numpy as np
 
 from simplerobust.core.flex.denoise import Denoiser, fit_denoiser
 from simplerobust.core.flex.residuals import CONTRAST, MODES, Evidence, Fit, Model, nuisance_variances
+from simplerobust.core.flex.views import view_bins
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
@@ -26,6 +27,7 @@ _F = np.float32
 _DAMPING = 0.25
 _WEAKEST = 0.15  # the squared signal-to-noise ratio per image at which a fading mode is kept alive
 _FOLDS = 8
+_POOLED_WEIGHT = 20  # a bin of views leans on the overall mean as on this many particles
 
 
 @dataclass
@@ -33,7 +35,7 @@ class _Sums:
     """The additive statistics of one round."""
 
     equations: list[NormalEquations]  # one for each fold of the particles
-    moments: Array  # the sum of E[(1, z) (1, z)']
+    moments: Array  # the sum of E[(1, z) (1, z)'] in each bin of views
 
     def __iadd__(self, other: _Sums) -> _Sums:
         for mine, theirs in zip(self.equations, other.equations, strict=True):
@@ -43,12 +45,26 @@ class _Sums:
 
 
 class LowRank:
-    """`standard` is this half's own unfiltered map, and `diameter` is a fraction of the box."""
+    """`standard` is this half's own unfiltered map, and `diameter` is a fraction of the box.
 
-    def __init__(self, half: PosedHalf, standard: Array, diameter: float, group: PointGroup, workers: Workers) -> None:
+    Modes live within `focus`, or else within a generous envelope of the map.
+    """
+
+    def __init__(
+        self,
+        half: PosedHalf,
+        standard: Array,
+        diameter: float,
+        focus: Array | None,
+        group: PointGroup,
+        workers: Workers,
+    ) -> None:
         self.particles, self.poses, self.noise, self.standard = half.particles, half.poses, half.noise, standard
-        self.diameter, self.group, self.workers = diameter, group, workers
+        self.diameter, self.focus, self.group, self.workers = diameter, focus, group, workers
         self.modes = np.zeros((0, 2, 2, 2), _F)
+        # Each bin of views has its own mean of z. Otherwise the mean map takes on whichever state crowds a view.
+        self.views = view_bins(self.poses.rotations, group)
+        self.view_means = np.zeros((self.views.max() + 1, 0))
 
     def set_radius(self, radius: int) -> None:
         """Work up to this shell from now on."""
@@ -56,9 +72,11 @@ class LowRank:
         self.radius = particles.disc(radius).radius
         box = Lattice(particles.disc(radius), 1).box
         self.sphere = masks.sphere(box, self.diameter)
-        self.envelope = self.sphere * masks.envelope(
-            self.standard, box, self.diameter, 8, 0.12, 0.06 * self.diameter, 0.06
-        )
+        if self.focus is None:
+            grow = 0.06 * self.diameter
+            self.envelope = self.sphere * masks.envelope(self.standard, box, self.diameter, 8, 0.12, grow, 0.06)
+        else:
+            self.envelope = masks.resized(self.focus, box)
         self.mean = masks.flattened(resampled(self.standard, box), self.sphere)
         self.modes = resampled(self.modes, box) if len(self.modes) else np.zeros((0, box, box, box), _F)
 
@@ -70,7 +88,12 @@ class LowRank:
         self.nuisance = np.ones(POSE_TERMS)
         fits = (self._fit(model, batch) for batch in partition(spread_rows(len(particles), 1000), 100))
         products, weights = zip(*((fit.products, np.square(fit.amplitude).mean(axis=0)) for fit in fits), strict=True)
-        self.nuisance = nuisance_variances(np.concatenate(products))
+        self.nuisance, fitted = nuisance_variances(np.concatenate(products))
+        power = np.einsum("npp->np", np.concatenate(products)).mean(axis=0)
+        # Pose errors displace some share of an image's signal, and the derivative images leave its square behind.
+        self.pose_residue = (
+            0.0 if fitted else float((power[1:POSE_TERMS] @ self.nuisance[1:]) ** 2 / (power[0] + 1e-30))
+        )
         # The weight of each Fourier voxel in a typical image's squared signal-to-noise ratio.
         by_shell = np.bincount(model.lattice.samples.shell, np.mean(weights, axis=0), box // 2 + 2)
         self._metric = np.sqrt(by_shell / np.maximum(1, np.bincount(shells(box).ravel())))[shells(box)].astype(_F)
@@ -80,7 +103,11 @@ class LowRank:
         fields = filtered(rng.standard_normal((count, 4, *self.mean.shape), _F), low_pass_gains(2 / self.diameter))
         smooth = filtered(self.mean, low_pass_gains(0.7 * self.radius))
         modes = (fields * np.array([smooth / 2, *np.gradient(smooth)])).sum(axis=1) * self.envelope
-        self.modes = self._principal(modes, 0.3, 0.3)
+        self.modes = np.tensordot(self._principal(modes, 0.3, 0.3).T.astype(_F), modes, 1)
+        self.view_means = np.zeros((len(self.view_means), count))
+
+    def keep(self, chosen: Array) -> None:
+        self.modes, self.view_means = self.modes[chosen], self.view_means[:, chosen]
 
     def improve(self, rows: Array) -> None:
         """One round of EM on `rows`."""
@@ -89,12 +116,16 @@ class LowRank:
         denoiser = self._denoiser(steps)
         self.mean += steps[:, 0].sum(axis=0) * self.sphere
         modes = denoiser(self.modes + steps[:, 1:].sum(axis=0))
-        # Absorb the coordinates' mean and covariance, so that they stay standard normal.
-        moments = sums.moments / sums.moments[0, 0]
-        centre = moments[0, 1:]
+        # Absorb the coordinates' mean and their covariance within a view, so that the prior stays true.
+        counts, totals = sums.moments[:, 0, 0], sums.moments[:, 0, 1:]
+        centre = totals.sum(axis=0) / counts.sum()
+        means = (totals + _POOLED_WEIGHT * centre) / (counts[:, None] + _POOLED_WEIGHT)
+        scatter = sums.moments[:, 1:, 1:].sum(axis=0) - totals.T @ (totals / np.maximum(counts, 1)[:, None])
         self.mean += np.tensordot(centre.astype(_F), modes, 1)
-        factor = np.linalg.cholesky(moments[1:, 1:] - np.outer(centre, centre))
-        self.modes = self._principal(np.tensordot(factor.T.astype(_F), modes, 1), _WEAKEST, np.inf)
+        mixing = np.linalg.cholesky(scatter / counts.sum())
+        mixing = mixing @ self._principal(np.tensordot(mixing.T.astype(_F), modes, 1), _WEAKEST, np.inf)
+        self.modes = np.tensordot(mixing.T.astype(_F), modes, 1)
+        self.view_means = np.linalg.solve(mixing, (means - centre).T).T
 
     def test(self, rows: Array) -> tuple[Array, Array]:
         """Each mode's strength in particles that did not help to fit it, and its significance in deviations.
@@ -135,7 +166,14 @@ class LowRank:
         return Model(self.particles, self.radius, self.diameter, self.mean, modes)
 
     def _fit(self, model: Model, rows: Array) -> Fit:
-        return model.fit(self.particles, self.poses, self.noise, self.nuisance, rows)
+        return model.fit(
+            self.particles,
+            self.poses,
+            self.noise,
+            self.nuisance,
+            self.view_means[self.views[rows], : len(model.grids)],
+            rows,
+        )
 
     def _evidence(self, model: Model, rows: Array) -> list[tuple[Evidence, Evidence]]:
         """About the modes and about the contrast, batch by batch."""
@@ -147,8 +185,8 @@ class LowRank:
         return self.workers.sum(weigh, partition(rows, 100))
 
     def _folds(self, rows: Array, count: int) -> Array:
-        """A fixed, even scattering of the particles."""
-        return (rows * 0.6180339887 % 1 * count).astype(int)
+        """A fixed, even scattering of the particles, in which copies of one image stay together."""
+        return (self.particles.image[rows] * 0.6180339887 % 1 * count).astype(int)
 
     def _accumulate(self, rows: Array, folds: int, damping: float) -> _Sums:
         """The likelihood's gradient by the mean and the modes, and its curvature at each node."""
@@ -156,7 +194,8 @@ class LowRank:
 
         def gather(part: Array) -> _Sums:
             sums = _Sums(
-                [NormalEquations(model.lattice, self.group, count) for _ in range(folds)], np.zeros((count, count))
+                [NormalEquations(model.lattice, self.group, count) for _ in range(folds)],
+                np.zeros((len(self.view_means), count, count)),
             )
             for fold, equations in enumerate(sums.equations):
                 members = part[self._folds(part, folds) == fold]
@@ -173,7 +212,7 @@ class LowRank:
                     covariance = np.pad(spread[:, :, POSE_TERMS:-1], ((0, 0), (0, 0), (1, 0)))
                     curvature = (outer + damping * covariance) * fit.trust[:, None, None]
                     equations.add(self.poses.rotations[batch], data, np.square(fit.amplitude), curvature)
-                    sums.moments += (outer + covariance).sum(axis=0)
+                    np.add.at(sums.moments, self.views[batch], outer + covariance)
             return sums
 
         return self.workers.sum(gather, partition(rows, 2500))
@@ -193,10 +232,10 @@ class LowRank:
         )
 
     def _principal(self, modes: Array, weakest: float, strongest: float) -> Array:
-        """Orthogonal combinations of `modes`, strongest first, with their strengths held within bounds."""
+        """Columns that combine `modes` into orthogonal ones, strongest first, with strengths held within bounds."""
         weighted = (forward(modes) * self._metric).reshape(len(modes), -1).view(_F).astype(float)
         strengths, axes = np.linalg.eigh(weighted @ weighted.T)
         strengths = np.maximum(strengths, 1e-10 * strengths[-1] + 1e-300)
         axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(axes))])
         axes *= np.sqrt(np.clip(strengths, weakest, strongest) / strengths)
-        return np.tensordot(axes.T[::-1].astype(_F), modes, 1)
+        return axes[:, ::-1]

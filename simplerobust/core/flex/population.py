@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from simplerobust.core.flex.residuals import Evidence
 from simplerobust.core.kernels.jit import kernel
@@ -13,6 +15,9 @@ from simplerobust.core.particles import spread_rows
 from simplerobust.core.types import Array
 
 _MOST_COMPONENTS = 8
+_DOUBTFUL_DIPS = (0.27, 0.7)  # the density between two components, over that at the lower one
+_BRIDGE_COST = 2.0  # log likelihood
+_POOLED_WEIGHT = 5  # for each component, a bin leans on the overall shares as on this many particles
 _SAMPLE = 10000
 _NARROWEST = 0.02  # variance, in units of the noise's
 # Detail much finer than the noise cannot be deconvolved, and a flat-topped state fits as two
@@ -28,6 +33,25 @@ class Posterior:
     means: Array  # (n, components, d)
     covariances: Array  # (n, components, d, d)
     log_likelihood: Array  # (n,)
+
+    @staticmethod
+    def exactly(points: Array) -> Posterior:
+        """Coordinates that are taken as free of noise."""
+        count, d = points.shape
+        return Posterior(np.ones((count, 1)), points[:, None], np.zeros((count, 1, d, d)), np.zeros(count))
+
+    def given_views(self, shares: Array, views: Array) -> Posterior:
+        """The posterior when each bin of views has its own shares of the components, instead of `shares`.
+
+        Where one state crowds a view, a doubtful particle in that view most probably belongs to it.
+        """
+        posterior = self.shares
+        for _ in range(15):
+            counts = np.column_stack([np.bincount(views, column) for column in posterior.T])
+            in_view = counts + _POOLED_WEIGHT * len(shares) * shares
+            posterior = self.shares * (in_view / shares)[views]
+            posterior /= posterior.sum(axis=1, keepdims=True)
+        return replace(self, shares=posterior)
 
     @property
     def coordinates(self) -> Array:
@@ -101,11 +125,11 @@ def _condition(
         log_likelihood[i] = best + np.log(total)
 
 
-def in_noise_units(evidence: Evidence) -> Evidence:
-    """The same evidence, in coordinates where the mean information is the identity."""
+def in_noise_units(evidence: Evidence) -> tuple[Evidence, Array]:
+    """The same evidence in coordinates where the mean information is the identity, and the matrix back from them."""
     values, axes = np.linalg.eigh(evidence.information.mean(axis=0))
     scale = (axes / np.sqrt(np.maximum(values, 1e-12))) @ axes.T
-    return Evidence(evidence.score @ scale, scale @ evidence.information @ scale)
+    return Evidence(evidence.score @ scale, scale @ evidence.information @ scale), scale
 
 
 def _converge(population: Population, evidence: Evidence, weights: Array, rounds: int) -> tuple[float, Population]:
@@ -114,7 +138,7 @@ def _converge(population: Population, evidence: Evidence, weights: Array, rounds
     for _ in range(rounds):
         posterior = population.posterior(evidence)
         previous, likelihood = likelihood, float(weights @ posterior.log_likelihood)
-        if likelihood - previous < 0.02:
+        if likelihood - previous < 0.05:
             break
         members = (posterior.shares * weights[:, None]).T[:, None] + 1e-12  # (components, 1, n)
         mass, places = members.sum(axis=2, keepdims=True), posterior.means.transpose(1, 0, 2)
@@ -140,18 +164,49 @@ def _split(population: Population, k: int) -> Population:
     return Population(shares, means, covariances)
 
 
-def fit_population(evidence: Evidence, view_weights: Array) -> Population:
-    """Split components for as long as the Bayesian information criterion gains."""
-    rows = spread_rows(len(view_weights), _SAMPLE)
-    evidence, weights = evidence[rows], view_weights[rows]
+def _bridge(population: Population, pair: list[int]) -> Population:
+    """One more component, between two others, with a third of the smaller one's share from each."""
+    shares, taken = population.shares.copy(), population.shares[pair].min() / 3
+    shares[pair] -= taken
+    return Population(
+        np.r_[shares, 2 * taken],
+        np.r_[population.means, population.means[pair].mean(axis=0, keepdims=True)],
+        np.r_[population.covariances, population.covariances[pair].mean(axis=0, keepdims=True)],
+    )
+
+
+def _splits(population: Population) -> list[Population]:
+    return [_split(population, k) for k in range(len(population.shares))]
+
+
+def _bridges(population: Population) -> list[Population]:
+    """A bridge over each dip that is deep enough to matter, and shallow enough to be an artefact."""
+    pairs, count = [list(pair) for pair in combinations(range(len(population.shares)), 2)], len(population.shares)
+    dips = np.zeros((count, count))
+    for pair in pairs:
+        line = population.density(np.linspace(*population.means[pair], 21))
+        dips[*pair] = line.min() / min(line[0], line[-1])
+    ridge = connected_components(dips >= _DOUBTFUL_DIPS[1], directed=False)[1]
+    return [_bridge(population, p) for p in pairs if dips[*p] > _DOUBTFUL_DIPS[0] and ridge[p[0]] != ridge[p[1]]]
+
+
+def fit_population(evidence: Evidence, weights: Array) -> Population:
+    """Split components for as long as the Bayesian information criterion gains, then try to fill the dips.
+
+    That criterion fits a curved state as two straight pieces, with a false dip just at its peak.
+    A dip must therefore be earned: it stays only if a component placed in it fits no better.
+    """
+    rows = spread_rows(len(weights), _SAMPLE)
+    evidence, weights = evidence[rows], weights[rows]
     weights = weights * weights.sum() / np.square(weights).sum()  # they now add up to the effective sample size
     d = evidence.score.shape[1]
-    cost = (d + 1) * (d + 2) / 2 * np.log(weights.sum()) / 2
-    likelihood, population = _converge(Population(np.ones(1), np.zeros((1, d)), np.eye(d)[None]), evidence, weights, 50)
-    while len(population.shares) < _MOST_COMPONENTS:
-        trials = [_converge(_split(population, k), evidence, weights, 8) for k in range(len(population.shares))]
-        better, larger = _converge(max(trials, key=lambda trial: trial[0])[1], evidence, weights, 80)
-        if better < likelihood + cost:
-            break
-        likelihood, population = better, larger
+    start = Population(np.ones(1), np.zeros((1, d)), np.eye(d)[None])
+    likelihood, population = _converge(start, evidence, weights, 50)
+    for propose, cost in ((_splits, (d + 1) * (d + 2) / 4 * np.log(weights.sum())), (_bridges, _BRIDGE_COST)):
+        while len(population.shares) < _MOST_COMPONENTS and (proposals := propose(population)):
+            trials = [_converge(proposal, evidence, weights, 6) for proposal in proposals]
+            better, larger = _converge(max(trials, key=lambda trial: trial[0])[1], evidence, weights, 50)
+            if better < likelihood + cost:
+                break
+            likelihood, population = better, larger
     return population

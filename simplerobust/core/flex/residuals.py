@@ -54,13 +54,13 @@ class Fit:
     mean: Array  # (n, latents)
     covariance: Array  # (n, latents, latents)
     precision: Array  # (latents,), of the prior
+    expected: Array  # (n, latents): the prior's mean
 
     def evidence(self, latents: slice) -> Evidence:
         """About some latent values, with the others integrated out."""
         precision = np.linalg.inv(self.covariance[:, latents, latents])
-        return Evidence(
-            np.einsum("nij,nj->ni", precision, self.mean[:, latents]), precision - np.diag(self.precision[latents])
-        )
+        score = np.einsum("nij,nj->ni", precision, self.mean[:, latents]) - (self.precision * self.expected)[:, latents]
+        return Evidence(score, precision - np.diag(self.precision[latents]))
 
 
 class Model:
@@ -75,8 +75,10 @@ class Model:
         for grid, mode in zip(self.grids, modes, strict=True):
             grid[:] = self.lattice.transform(mode)
 
-    def fit(self, particles: Particles, poses: Poses, noise: Noise, nuisance: Array, rows: Array) -> Fit:
-        """`nuisance` holds the prior variances of t."""
+    def fit(
+        self, particles: Particles, poses: Poses, noise: Noise, nuisance: Array, expected: Array, rows: Array
+    ) -> Fit:
+        """`nuisance` holds the prior variances of t, and `expected` each row's prior mean of z."""
         samples, count = self.lattice.samples, POSE_TERMS + len(self.grids)
         whitening = noise.whitening(particles.optics_group[rows], samples)
         fit = Fit(
@@ -87,13 +89,14 @@ class Model:
             np.empty((len(rows), count)),
             np.empty((len(rows), count, count)),
             np.r_[1 / nuisance, np.ones(len(self.grids))],
+            np.c_[np.zeros((len(rows), POSE_TERMS)), expected],
         )
         _draw(
             self.mean_grid, self.mean_lattice.oversampling, self.grids, self.lattice.oversampling, samples.k,
             np.ascontiguousarray(particles.spectra(rows, samples)), whitening, fit.amplitude,
             poses.rotations[rows].astype(_F), poses.shifts[rows].astype(float) / samples.box, fit.images, fit.products,
         )  # fmt: skip
-        _posteriors(fit.products, fit.precision, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
+        _posteriors(fit.products, fit.precision, fit.expected, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
         return fit
 
 
@@ -117,7 +120,9 @@ def _draw(
 
 
 @kernel
-def _posteriors(products: Array, precision: Array, values: int, trust: Array, mean: Array, covariance: Array) -> None:
+def _posteriors(
+    products: Array, precision: Array, expected: Array, values: int, trust: Array, mean: Array, covariance: Array
+) -> None:
     last = len(precision)
     for i in range(len(products)):
         unexplained = products[i, last, last] - products[i, 0, last] ** 2 / (products[i, 0, 0] + precision[0])
@@ -130,20 +135,22 @@ def _posteriors(products: Array, precision: Array, values: int, trust: Array, me
         for p in range(last):
             mean[i, p] = 0
             for q in range(last):
-                mean[i, p] += covariance[i, p, q] * trust[i] * products[i, q, last]
+                mean[i, p] += covariance[i, p, q] * (trust[i] * products[i, q, last] + precision[q] * expected[i, q])
 
 
-def nuisance_variances(products: Array) -> Array:
+def nuisance_variances(products: Array) -> tuple[Array, bool]:
     """The errors of contrast and pose, from how much of each nuisance image the residuals hold.
 
     Poses that were fitted to these very frequencies leave less than noise would. Their errors
-    follow the noise, so their images must be projected out altogether: the prior becomes flat.
+    follow the noise, so their images must be projected out altogether: the prior becomes flat,
+    and the second result is true.
     """
     score, information = products[:, :POSE_TERMS, -1], np.einsum("npp->np", products)[:, :POSE_TERMS] + 1e-30
     variances = np.empty(POSE_TERMS)
-    for terms in (slice(0, 1), slice(1, 4), slice(4, 6)):
+    for terms in (slice(0, 1), slice(4, 6), slice(1, 4)):
         ratio = np.square(score[:, terms]) / information[:, terms]
         excess = np.minimum(ratio, np.quantile(ratio, 0.995)).mean() - 1
-        variances[terms] = (100 if excess < -0.05 else max(excess, 0.1)) / information[:, terms].mean()
+        fitted = bool(excess < -0.05)
+        variances[terms] = (100 if fitted else max(excess, 0.1)) / information[:, terms].mean()
     variances[0] = max(variances[0], 0.15**2)
-    return variances
+    return variances, fitted

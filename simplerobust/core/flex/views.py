@@ -1,10 +1,14 @@
 """Bins of viewing direction, and the weights that give each bin the same say."""
 
+from typing import NewType
+
 import numpy as np
 
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.passes import partition
 from simplerobust.core.types import Array
+
+ViewWeights = NewType("ViewWeights", Array)  # their mean is one
 
 _MOST_BINS = 32
 _FEWEST_MEMBERS = 25
@@ -35,7 +39,7 @@ def view_bins(rotations: Array, group: PointGroup) -> Array:
     return np.unique(bins, return_inverse=True)[1]
 
 
-def view_weights(bins: Array) -> Array:
-    """Inverse occupancy, with a mean of one. It decides prevalence and never weighs a reconstruction."""
+def view_weights(bins: Array, balance: bool = True) -> ViewWeights:
+    """Inverse occupancy. It decides prevalence and never weighs a reconstruction."""
     counts = np.bincount(bins)
-    return len(bins) / (np.count_nonzero(counts) * counts[bins])
+    return ViewWeights(len(bins) / (np.count_nonzero(counts) * counts[bins]) if balance else np.ones(len(bins)))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.imaging.lattice import Lattice, locate, look_ahead, scratch
-from simplerobust.core.kernels.simd import add_at, load4, load8
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.kernels.jit import kernel
+from simplerobust.core.kernels.simd import add_at, load4, load8
 from simplerobust.core.types import Array
 
 _F = np.float32

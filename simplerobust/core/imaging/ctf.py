@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.imaging.spectra import Disc, sin_turns
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.types import Array
 
 _F = np.float32

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.imaging.spectra import Disc
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.kernels.simd import prefetch
 from simplerobust.core.types import Array
 

@@ -60,6 +60,17 @@ def estimate_diameter(volume: Array) -> float:
 def envelope(volume: Array, box: int, diameter: float, shell: float, level: float, grow: float, edge: float) -> Array:
     """A mask of size `box` on the density above `level` at the resolution `shell`, grown and given a soft edge."""
     distance = ndimage.distance_transform_edt(~_molecule(volume, shell, level, diameter)) / _WORKING_BOX
-    positions = np.clip((np.arange(box) - box // 2) * _WORKING_BOX / box + _WORKING_BOX // 2, 0, _WORKING_BOX - 1)
-    linear = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(_WORKING_BOX)))
-    return soft_edge(along_axes(linear, distance) - grow, edge)
+    return soft_edge(_interpolated(distance, box) - grow, edge)
+
+
+def _interpolated(volume: Array, box: int, field_ratio: float = 1.0) -> Array:
+    old = len(volume)
+    positions = np.clip((np.arange(box) - box // 2) * field_ratio * old / box + old // 2, 0, old - 1)
+    # A wider tent averages what a smaller box leaves out.
+    tent = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(old)) / max(1, field_ratio * old / box))
+    return along_axes(tent / tent.sum(axis=1, keepdims=True), volume)
+
+
+def resized(mask: Array, box: int, field_ratio: float = 1.0) -> Array:
+    """A mask on another grid, without the ripples that `resampled` would give its edge."""
+    return np.clip(_interpolated(mask, box, field_ratio), 0, 1)

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.imaging.lattice import Lattice, locate, look_ahead, scratch
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.kernels.simd import lane, load4
 from simplerobust.core.types import Array
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -17,6 +18,8 @@ from simplerobust.core.refine.coarse import CoarseSearch
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.types import Array
+
+Blend = Callable[[Array, Array], None]  # changes the spectra of some rows before they are scored
 
 SLOTS = 4  # competing poses that a particle keeps
 _STARTS = 16  # coarse peaks that are followed uphill
@@ -73,8 +76,9 @@ class Aligner:
         return CoarseSearch(self.lattice, self.grid, samples, self.weight[: samples.size], views, degrees, priors)
 
     def align(
-        self, known: Candidates, rows: Array, lost: Array, priors: Priors, rng: np.random.Generator, workers: Workers
-    ) -> None:
+        self, known: Candidates, rows: Array, lost: Array, priors: Priors, blend: Blend | None,
+        rng: np.random.Generator, workers: Workers,
+    ) -> None:  # fmt: skip
         """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
         samples = self.lattice.samples
         # The last few are the hard ones, and can afford a wider range of shifts.
@@ -85,6 +89,8 @@ class Aligner:
             whitening = self.noise.whitening(self.particles.optics_group[part], samples)
             amplitude = self.particles.transfer(part, samples) * whitening
             batch = Batch(np.ascontiguousarray(self.particles.spectra(part, samples)), whitening, amplitude)
+            if blend:
+                blend(part, batch.spectra)
             candidates = known[part]
             if coarse and lost[part].any():
                 candidates = candidates.joined(self._fresh(coarse, batch, np.flatnonzero(lost[part]), priors))

@@ -10,7 +10,7 @@ from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.imaging.volumes import last_shell
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers
-from simplerobust.core.refine.align import SLOTS, Aligner
+from simplerobust.core.refine.align import SLOTS, Aligner, Blend
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.noise import image_noise, residual_noise
 from simplerobust.core.refine.polish import Priors
@@ -34,6 +34,7 @@ class HalfSet:
         self.candidates = Candidates.empty(len(particles), SLOTS)
         self.lost = np.full(len(particles), poses is None)  # which particles need a global search
         self.mature = False  # whether the latest reference was good in all the shells that the global search wants
+        self.blend: Blend | None = None
         self.rng = np.random.default_rng(seed)
         self.rows = np.arange(0)  # the particles of the latest round
         shift = 0.05 * diameter * particles.box
@@ -58,7 +59,7 @@ class HalfSet:
         if np.isinf(self.priors.contrast):
             aligner.rescale()
         before, seen = known.rotations[rows, 0], np.isfinite(known.score[rows, 0])
-        aligner.align(known, rows, self.lost, self.priors, self.rng, self.workers)
+        aligner.align(known, rows, self.lost, self.priors, self.blend, self.rng, self.workers)
         self.noise = residual_noise(
             self.particles,
             rows,

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
-from simplerobust.core.imaging.volumes import filtered, last_shell, low_pass_gains, resampled, shell_correlation
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.imaging.volumes import filtered, last_shell, low_pass_gains, resampled, shell_correlation
 from simplerobust.core.particles import spread_rows
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.assembly import FSC_THRESHOLD
@@ -62,6 +62,16 @@ def next_references(halves: list[NormalEquations], field_angstrom: float, diamet
     first, second = (masks.flattened(_wiener(half, signal), sphere) for half in halves)
     apart = filtered((first - second) / 2, np.ones(int(field_angstrom / SHARED_ANGSTROM) + 1))
     return References([first - apart, second + apart], radius, curve)
+
+
+def with_prior(references: References, earlier: References, strength: float, shell: int) -> References:
+    """The maximum a posteriori under a prior about each half's own `earlier` map, up to `shell`.
+
+    The prior's precision is `strength` times the data's at every frequency.
+    """
+    gains = np.full(shell + 1, strength / (1 + strength))
+    pairs = zip(references.volumes, earlier.volumes, strict=True)
+    return replace(references, volumes=[now + filtered(resampled(old, len(now)) - now, gains) for now, old in pairs])
 
 
 def _wiener(equations: NormalEquations, fsc: Array) -> Array:

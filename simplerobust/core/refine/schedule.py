@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 
 import numpy as np
 
 from simplerobust.core.flex.estimator import DominantState, find_dominant_state
-from simplerobust.core.flex.landscape import FlexOptions
+from simplerobust.core.flex.options import FlexOptions
+from simplerobust.core.flex.representatives import Representatives
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.volumes import last_shell
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.assembly import FSC_THRESHOLD
 from simplerobust.core.refine.half import HalfSet
 from simplerobust.core.refine.reconstruct import PosedHalf, standard_halves
-from simplerobust.core.refine.references import References, next_references
+from simplerobust.core.refine.references import References, next_references, with_prior
 from simplerobust.core.types import Array
 
 _FIRST_COUNT = 1200  # particles of each half in the first two rounds; then it doubles
@@ -22,7 +25,19 @@ _LARGEST_SUBSET = 20000
 # Growth of the area under the FSC in one round, below which a phase ends.
 _GLOBAL_GAIN = 0.02
 _LOCAL_GAIN = 0.004
-_DOMINANT_UPDATES = 2
+_PRIOR_DECAY = 0.5  # in each round
+
+
+@dataclass(frozen=True)
+class RobustPlan:
+    """How the estimator takes part. `simplerobust.jobs.settings` explains the fields, under their longer names."""
+
+    options: FlexOptions
+    replace_references: bool
+    start: int | None
+    period: int
+    prior: float
+    denoised_weight: float
 
 
 @dataclass(frozen=True)
@@ -38,58 +53,109 @@ class Round:
 
 @dataclass
 class Refinement:
-    """Holds the state of a refinement; `run` leaves the results in the fields without arguments."""
+    """`found` is told the round and the result of every search for the dominant state, and may raise."""
 
     halves: list[HalfSet]
     references: References
-    workers: Workers
+    plan: RobustPlan | None
+    found: Callable[[int, DominantState], None]
     max_rounds: int
+    workers: Workers
     rounds: list[Round] = field(default_factory=list, init=False)
     converged: bool = field(default=False, init=False)
     standard: list[Array] = field(default_factory=list, init=False)  # the raw reconstruction of all particles
-    states: dict[int, DominantState] = field(default_factory=dict, init=False)  # by the round that they followed
+    _dominant: References | None = field(default=None, init=False)  # from the latest search, if it was accepted
+    _searched: int = field(default=0, init=False)  # the round that the latest search followed
+    _trusted: int = field(default=0, init=False)  # the last shell that it looked at
 
     @property
     def posed(self) -> list[PosedHalf]:
         return [PosedHalf(half.particles, half.poses, half.noise) for half in self.halves]
 
-    def run(self, flex: FlexOptions | None) -> None:
-        """Converge on the standard map; then, with `flex`, alternate the dominant state and the poses."""
-        self._converge()
-        first = self.halves[0]
-        for update in range(_DOMINANT_UPDATES + 1):
-            self.standard = standard_halves(self.posed, first.group, self.workers)
-            if flex is None:
-                return
-            state = find_dominant_state(self.posed, self.standard, first.diameter, first.group, flex, self.workers)
-            self.states[len(self.rounds)] = state
-            equations, state.equations = state.equations, []
-            if state.fallback or update == _DOMINANT_UPDATES:
-                return
-            self._set_references(equations)
-            self._record("dominant", *self._align(max(len(half.particles) for half in self.halves)))
-
-    def _converge(self) -> None:
+    def run(self) -> None:
+        """Each round updates the poses, then the references: the standard map, or the dominant state when it is due."""
         everyone = max(len(half.particles) for half in self.halves)
         count = _FIRST_COUNT if self.halves[0].lost.any() else everyone
         complete = 0  # rounds so far that had every particle
         while not self.converged and len(self.rounds) < self.max_rounds:
-            if count * 1.3 > everyone or len(self.rounds) == self.max_rounds - 1:
+            number = len(self.rounds) + 1
+            if count * 1.3 > everyone or number == self.max_rounds:
                 count = everyone
-            aligned, before = self._align(count), self.references.information
-            radius = self.references.radius * 3 // 2 + 6
-            self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
-            latest = self._record("standard", *aligned)
-            gain = self.references.information / before - 1
             complete += count == everyone
-            if count < everyone and len(self.rounds) > 1:
+            kind, before = "dominant" if self._dominant else "standard", self.references.information
+            search, total, (turn, accuracy) = self._align(count)
+            renewed = self._renew_references(number)
+            if count == everyone and self._due(number):
+                renewed = self._search(number) == (kind == "dominant")
+            # Only a new reference of the same kind shows whether the map still improves.
+            gain = self.references.information / before - 1 if renewed and complete > 1 else np.inf
+            if count < everyone and number > 1:
                 mature = all(half.mature for half in self.halves)
                 count = everyone if mature or 2 * count > _LARGEST_SUBSET else 2 * count
-            elif complete > 1 and latest.search == "global" and gain < _GLOBAL_GAIN:
+            elif search == "global" and gain < _GLOBAL_GAIN:
                 for half in self.halves:
                     half.lost[:] = False
-            elif complete > 1 and latest.search == "local":
-                self.converged = gain < _LOCAL_GAIN and latest.turn_degrees < latest.accuracy_degrees
+            self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy)
+            self._record(Round(number, search, kind, total, self._resolution(), float(turn), float(accuracy)))
+            if self.converged:
+                self.converged = self._may_stop(number)
+        if self.plan and self._searched < len(self.rounds):
+            self._search(len(self.rounds))
+        elif not self.plan:
+            self.standard = standard_halves(self.posed, self.halves[0].group, self.workers)
+
+    def _may_stop(self, number: int) -> bool:
+        """The poses have settled. Go on if the estimator has yet to have its turn, or the images were not raw."""
+        if self.plan and not self._searched:
+            return not self._search(number) and not self.halves[0].blend
+        if self.plan and self.halves[0].blend:
+            self.plan = replace(self.plan, denoised_weight=0.0)
+            for half in self.halves:
+                half.blend = None
+            return False
+        return True
+
+    def _due(self, number: int) -> bool:
+        if self.plan is None or not self._searched:
+            return bool(self.plan and self.plan.start and number >= self.plan.start)
+        return number - self._searched >= self.plan.period
+
+    def _renew_references(self, number: int) -> bool:
+        """Between searches an accepted dominant map stays the reference, unless it is to be a prior."""
+        prior = self.plan.prior if self.plan else 0
+        if self._dominant and not prior:
+            return False
+        self._standard_references()
+        if self._dominant:
+            strength = prior * _PRIOR_DECAY ** (number - self._searched - 1)
+            self.references = with_prior(self.references, self._dominant, strength, self._trusted)
+        return not self._dominant
+
+    def _standard_references(self) -> None:
+        radius = self.references.radius * 3 // 2 + 6
+        self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
+
+    def _search(self, number: int) -> bool:
+        """Run the estimator at the present poses. Returns whether its maps became the references."""
+        plan, first = self.plan, self.halves[0]
+        assert plan is not None
+        self.standard = standard_halves(self.posed, first.group, self.workers)
+        state = find_dominant_state(self.posed, self.standard, first.diameter, first.group, plan.options, self.workers)
+        self._searched = number
+        self.found(number, state)
+        for half, landscape in zip_longest(self.halves, state.landscapes):
+            half.blend = None
+            if plan.denoised_weight and landscape and landscape.deformation:
+                model = landscape.deformation, landscape.coordinates, landscape.radius
+                half.blend = Representatives(half.particles, half.poses, *model, plan.denoised_weight).blend
+        was_dominant, self._dominant = self._dominant, None
+        if plan.replace_references and not state.fallback:
+            self._set_references(state.equations)
+            self._dominant, self._trusted = self.references, min(half.radius for half in state.landscapes)
+        elif was_dominant:
+            self._standard_references()
+        state.equations = []
+        return self._dominant is not None
 
     def _align(self, count: int) -> tuple[str, int, Array]:
         search = "global" if any(half.lost.any() for half in self.halves) else "local"
@@ -105,11 +171,12 @@ class Refinement:
         first = self.halves[0]
         self.references = next_references(equations, first.particles.field_angstrom, first.diameter)
 
-    def _record(self, reference: str, search: str, total: int, moves: Array) -> Round:
-        resolution = self.halves[0].particles.field_angstrom / last_shell(self.references.fsc, FSC_THRESHOLD)
-        latest = Round(len(self.rounds) + 1, search, reference, total, resolution, *map(float, moves))
+    def _resolution(self) -> float:
+        return self.halves[0].particles.field_angstrom / last_shell(self.references.fsc, FSC_THRESHOLD)
+
+    def _record(self, latest: Round) -> None:
         self.rounds.append(latest)
         self.workers.progress.note(
-            f"Round {latest.number}: {search} search of {total} particles, {reference} map at {resolution:.1f} Å"
+            f"Round {latest.number}: {latest.search} search of {latest.particles} particles against the "
+            f"{latest.reference} map; now {latest.resolution_angstrom:.1f} Å"
         )
-        return latest

@@ -30,7 +30,8 @@ class Simulation:
     def particles(self) -> Particles:
         count, box = self.images.shape[:2]
         ctf = ctf_coefficients(box * self.pixel_size, *self.defocus.T, **MICROSCOPE)
-        return Particles(self.images.__getitem__, np.arange(count), box, self.pixel_size, ctf, np.zeros(count, int))
+        ids = np.arange(count)
+        return Particles(self.images.__getitem__, ids, box, self.pixel_size, ctf, np.zeros(count, int), ids)
 
 
 def simulate_particles(

@@ -1,0 +1,110 @@
+"""The default embedding: low-rank coordinates, deconvolved. It sees one half set alone."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.flex.basins import graph_basins, population_basins
+from simplerobust.core.flex.graph import nearest_neighbour_graph
+from simplerobust.core.flex.junk import junk_probability
+from simplerobust.core.flex.landscape import Deformation, Landscape
+from simplerobust.core.flex.lowrank import LowRank
+from simplerobust.core.flex.options import FlexOptions
+from simplerobust.core.flex.population import fit_population, in_noise_units
+from simplerobust.core.flex.preimage import broad_kernel
+from simplerobust.core.flex.views import view_weights
+from simplerobust.core.particles import spread_rows
+from simplerobust.core.types import Array
+
+# Resolutions are counted in waves across the molecule: the shell times the diameter over the box.
+_SEARCH_WAVES = 12.0
+_FINEST_WAVES = 17.5
+_SEARCH = ((4, 1), (4, 0))  # rounds of EM, and how many modes may then go on without being significant
+_POLISH_ROUNDS = 1
+_MOST_FITTED = 30000  # particles in a round of EM; all of them get coordinates
+_HELD_OUT = 0.15
+_FEWEST_HELD_OUT = 100
+SIGNIFICANCE = 4.0  # deviations
+LEAST_STRENGTH = 0.3  # a mode weaker than this in a single image cannot separate states
+# Pose errors make modes of their own, which hold up to about a sixth of `LowRank.pose_residue`.
+_POSE_ERROR_SHARE = 0.5
+_MOTION_STRENGTH = 1.0
+
+
+@dataclass(frozen=True)
+class ModeTest:
+    """Each candidate mode in held-out particles; see `LowRank.test`."""
+
+    strength: Array
+    significance: Array
+
+    @property
+    def kept(self) -> Array:
+        return (self.significance > SIGNIFICANCE) & (self.strength > LEAST_STRENGTH)
+
+
+def visits(count: int) -> int:
+    """About how many particles `find_modes` and `embed` visit, for progress bars."""
+    return (
+        int(min(count, _MOST_FITTED) * (sum(rounds for rounds, _ in _SEARCH) * (1 - _HELD_OUT) + _POLISH_ROUNDS + 1))
+        + count
+    )
+
+
+def _shell(model: LowRank, options: FlexOptions, waves: float) -> int:
+    if options.flex_resolution is None:
+        return round(waves / model.diameter)
+    return max(4, round(model.particles.field_angstrom / options.flex_resolution))
+
+
+def find_modes(model: LowRank, options: FlexOptions) -> ModeTest:
+    """Leave in `model` the modes that also show in particles which did not help to find them."""
+    rng, image = np.random.default_rng(options.seed), model.particles.image
+    order = np.argsort(rng.permutation(image.max() + 1)[image], kind="stable")[:_MOST_FITTED]
+    held = np.isin(image[order], image[order[: max(_FEWEST_HELD_OUT, int(_HELD_OUT * len(order)))]])
+    model.set_radius(_shell(model, options, _SEARCH_WAVES))
+    model.start(options.max_modes, rng)
+    for rounds, spare in _SEARCH:
+        for _ in range(rounds):
+            model.improve(np.sort(order[~held]))
+        test = ModeTest(*model.test(np.sort(order[held])))
+        # An early look only drops candidates, so it cannot make the last test more lenient.
+        hopeful = np.argsort(-np.where(test.kept, -np.inf, test.significance))[
+            : spare if test.kept.any() else 2 * spare
+        ]
+        model.keep(test.kept | np.isin(np.arange(len(test.kept)), hopeful))
+    return test
+
+
+def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
+    """From at least one mode to basins."""
+    rows = spread_rows(len(model.particles), _MOST_FITTED)
+    is_motion = bool(test.strength.max() > max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue))
+    if options.flex_resolution is None and model.edge_share() > 0.1:
+        model.set_radius(_shell(model, options, _FINEST_WAVES))
+    for _ in range(_POLISH_ROUNDS):
+        model.improve(rows)
+    evidence, contrast = model.cross_fitted(rows)
+    evidence, scale = in_noise_units(evidence)
+    junk = junk_probability(contrast, model.particles.optics_group)
+    views = model.views
+    balance = view_weights(views, options.view_balance)
+    population = fit_population(evidence, balance * (1 - junk))
+    posterior = population.posterior(evidence).given_views(population.shares, views)
+    points = posterior.coordinates
+    graph = nearest_neighbour_graph(points, options.k_nn)
+    if options.density == "graph":
+        basins = graph_basins(graph, balance, merge=True)
+    else:
+        basins = population_basins(population, posterior, graph, balance, junk)
+
+    estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(scale)), evidence.score[..., None])[..., 0]
+    deformation = Deformation(model.mean, np.tensordot(scale.astype(np.float32), model.modes, 1), is_motion)
+    sample = spread_rows(len(points), 300)
+    spectrum = nearest_neighbour_graph(points[sample], options.k_nn).diffusion_map(view_weights(views[sample]), 8)[0]
+    details = {"mixture_components": len(population.shares), "diffusion_eigenvalues": spectrum, "is_motion": is_motion}
+    return Landscape(
+        options, model.radius, posterior, estimates, views, graph, basins, broad_kernel, deformation, details
+    )
