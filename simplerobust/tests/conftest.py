@@ -1,0 +1,83 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import settings
+
+from simplerobust.core.passes import Workers
+from simplerobust.core.simulate.molecule import Molecule, render
+from simplerobust.core.simulate.particles import simulate_particles
+from simplerobust.tests.helpers import BOX, PIXEL, Simulated
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def require(present, what):
+    """Skip on a user's machine; in CI, what is missing is a failure."""
+    if not present:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[3] / "shared"
+    require(folder.is_dir(), "the shared data beside the checkout")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def relion():
+    require(shutil.which("relion_project"), "RELION")
+
+    def run(command, cwd):
+        return subprocess.run(command.split(), cwd=cwd, check=True, capture_output=True, text=True).stdout
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def scenario(shared, relion, tmp_path_factory):
+    """Makes a set that RELION projected, and returns its folder."""
+
+    def make(name, *options):
+        folder = tmp_path_factory.mktemp(name)
+        subprocess.run([sys.executable, shared / "scenarios/make_scenario.py", name, folder, *options], check=True)
+        return folder
+
+    return make
+
+
+@pytest.fixture
+def workers():
+    with Workers(2) as pool:
+        yield pool
+
+
+@pytest.fixture(scope="session")
+def molecule():
+    return Molecule.grow(np.random.default_rng(5))
+
+
+@pytest.fixture(scope="session")
+def simulate(molecule, tmp_path_factory):
+    def make(degrees, shares, count=2400, snr=0.25, seed=0):
+        states = [render(molecule.atoms(angle), BOX, PIXEL) for angle in degrees]
+        simulation = simulate_particles(np.random.default_rng(seed), states, shares, count, PIXEL, snr)
+        return Simulated(tmp_path_factory.mktemp("simulated"), simulation, states)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def two_states(simulate):
+    return simulate([0, 30], [0.62, 0.38])
+
+
+@pytest.fixture(scope="session")
+def rigid(simulate):
+    return simulate([0], [1.0], count=1200)

@@ -1,0 +1,110 @@
+"""The command line, run folders, the report and the package."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from simplerobust.cli.app import main
+from simplerobust.core.passes import partition
+from simplerobust.jobs import InputError, ReconstructSettings
+from simplerobust.tests.helpers import run
+
+
+def test_the_demo_beats_the_standard_map(tmp_path, capsys):
+    main(["demo", "--output", str(tmp_path)])
+    truth = json.loads((tmp_path / "summary.json").read_text())["truth"]
+    assert truth["dominant"]["arm_fsc"] > 0.97 > truth["standard"]["arm_fsc"]
+    assert abs(truth["dominant"]["impurity"]) < 0.06 and truth["standard"]["impurity"] > 0.2
+    assert "Dominant map" in capsys.readouterr().out
+    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("reconstruct absent.star", "absent.star: no such file"),
+        ("reconstruct {posed} --bogus", "--bogus"),
+        ("reconstruct {posed} --threads 0", "--threads is 0, but must be 1 to 1024"),
+        ("reconstruct {posed} --threads many", "many"),
+        ("reconstruct {posed} --symmetry X9", "Unknown symmetry"),
+        ("reconstruct {posed} --mask-diameter 900", "for this box"),
+        ("reconstruct {posed} --mask-diameter nan", "--mask-diameter is nan"),
+        ("reconstruct {reference}", "STAR file"),
+        ("dominant {unaligned}", "has no 3D poses"),
+        ("dominant {posed} --neigs 5", "--neigs applies only with --embedding pixel_graph"),
+        ("dominant {posed} --focus-mask {reference}", "is not a mask"),
+        ("dominant {posed} --symmetry-expand", "needs a --symmetry"),
+        ("refine {posed}", "--reference"),
+        ("refine {posed} --reference {posed}", "MRC file"),
+        ("refine {posed} --reference {reference} --robust-rec maybe", "one of flex_dominant, none"),
+    ],
+)
+def test_a_mistake_gives_one_line(arguments, message, rigid, tmp_path, capsys):
+    with pytest.raises(SystemExit) as stop:
+        main([*arguments.format(**vars(rigid)).split(), "--output", str(tmp_path / "run")])
+    (line,) = capsys.readouterr().err.splitlines()
+    assert stop.value.code == 2 and message in line and not (tmp_path / "run").exists()
+
+
+def test_settings_check_themselves():
+    with pytest.raises(InputError, match="--threads must be of type int"):
+        ReconstructSettings(particles="a.star", output="run", threads=1.5)
+
+
+def test_an_earlier_run_is_replaced_only_when_asked_and_only_by_a_whole_one(rigid, tmp_path):
+    output = tmp_path / "run"
+    run("dominant", rigid.posed, output)
+    (output / "notes.txt").write_text("mine")
+    before = {path.name: path.read_bytes() for path in output.iterdir()}
+    for particles, overwrite, message in (
+        (rigid.posed, False, "is not empty"),
+        (rigid.unaligned, True, "no 3D poses"),
+        (output / "dominant_particles.star", True, "holds the input"),
+    ):
+        with pytest.raises(InputError, match=message):
+            run("reconstruct", particles, output, overwrite=overwrite)
+        assert before == {path.name: path.read_bytes() for path in output.iterdir()}
+    summary = run("reconstruct", rigid.posed, output, overwrite=True)
+    assert {path.name for path in output.iterdir()} == {*summary["files"], "notes.txt"}
+
+
+def test_file_names_stay_text(rigid, tmp_path, capsys):
+    star = shutil.copy(rigid.posed, tmp_path / "<b>[red]&.star")
+    main(["reconstruct", str(star), "--data-folder", str(rigid.folder), "--output", str(tmp_path / "[bold]run")])
+    assert "&lt;b&gt;[red]&amp;.star" in (tmp_path / "[bold]run/report.html").read_text()
+    assert "[bold]run" in capsys.readouterr().out
+
+
+def test_partitions_are_summed_in_order(workers):
+    assert workers.sum(list, partition(np.arange(100), 7)) == list(range(100))
+
+
+def test_help_loads_no_numerical_library():
+    script = "import sys; from simplerobust.cli.app import main; main(['refine', '--help']); assert 'numpy' not in sys.modules"
+    assert (
+        "--robust-rec"
+        in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout
+    )
+
+
+def test_scipion_finds_the_plugin(tmp_path):
+    offline = {"SCIPION_NOTIFY": "False", "SCIPION_TEST_NOSYNC": "True", "SCIPION_SITE": "http://127.0.0.1:9"}
+    places = {"SCIPION_HOME": str(tmp_path), "SCIPION_USER_DATA": str(tmp_path / "data"), "SCIPION_DOMAIN": "pwem"}
+    script = "import pwem; print(*pwem.Domain.getPlugins())"
+    listed = subprocess.check_output(
+        [sys.executable, "-c", script], env=os.environ | offline | places, cwd=tmp_path, text=True
+    )
+    assert "simplerobust" in listed.split()
+
+
+def test_the_manuals_table_of_settings_is_current():
+    docs = Path(__file__).parents[2] / "docs"
+    if not docs.is_dir():
+        pytest.skip("needs the checkout")
+    assert subprocess.check_output([sys.executable, docs / "make_settings.py"]) == (docs / "settings.rst").read_bytes()
