@@ -58,8 +58,16 @@ class Particles:
             return self._cache[rows, :, : samples.size]
         wanted, repeats = np.unique(rows, return_inverse=True)
         batches = partition(wanted, _READ_BYTES // (4 * self.box**2))
-        spectra = np.concatenate([to_spectra(self.read(self.ids[batch]), samples) for batch in batches])
+        spectra = np.concatenate([self._transformed(batch, samples) for batch in batches])
         return spectra if np.array_equal(wanted, rows) else spectra[repeats]
+
+    def _transformed(self, rows: Array, samples: Disc) -> Array:
+        images = self.read(self.ids[rows])
+        spectra = to_spectra(images, samples)
+        # The solvent is zero, whatever level the images have: the CTF would multiply an offset tenfold.
+        border = images[:, [0, -1]].mean(axis=(1, 2)) + images[:, :, [0, -1]].mean(axis=(1, 2))
+        spectra[:, 0, 0] -= border * self.box**2 / 2
+        return spectra
 
     def transfer(self, rows: Array, samples: Disc) -> Array:
         """CTFs `(n, samples)`."""

@@ -14,14 +14,14 @@ class Stacks:
     """The images of `names`, each ``number@file``. Relative files are sought below `roots`, in order."""
 
     def __init__(self, names: pd.Series, roots: list[Path], source: Path) -> None:
-        parts = names.astype(str).str.extract(r"^(?:([0-9]{1,15})@)?(.*?)(?::mrcs?)?$")
+        parts = names.astype(str).str.extract(r"^(?:([0-9]{1,15})@)?(.+?)(?::mrcs?)?$")
         self.numbers = parts[0].fillna("1").astype(np.int64).to_numpy()
-        self.file_index, self.names = pd.factorize(parts[1])
+        self.file_index, self.names = pd.factorize(parts[1].fillna("(empty)"))
         # One root serves every file: stacks of one name in two projects must not be mixed.
-        missing = {}
+        missing: dict[Path, str] = {}
         for root in roots:
-            missing[root] = next((name for name in self.names if not (root / name).is_file()), None)
-            if missing[root] is None:
+            missing[root] = next((name for name in self.names if not (root / name).is_file()), "")
+            if not missing[root]:
                 break
         else:
             name = max(missing.values(), key=self.names.get_loc)
@@ -33,7 +33,8 @@ class Stacks:
         for file in self.files:
             if file.shape[1:] != (self.box, self.box):
                 raise InputError(
-                    f"{file.path} has images of {file.shape[2]} x {file.shape[1]} pixels; all must be {self.box} x {self.box}."
+                    f"{file.path} has images of {file.shape[2]} x {file.shape[1]} pixels; "
+                    f"all must be {self.box} x {self.box}."
                 )
         counts = np.array([file.shape[0] for file in self.files])[self.file_index]
         for row in np.flatnonzero((self.numbers < 1) | (self.numbers > counts))[:1]:

@@ -96,7 +96,7 @@ def _half_summary(landscape: Landscape, field_angstrom: float) -> dict[str, Any]
 def write_artifacts(
     stem: Path, state: DominantState, half_rows: list[Array], field_angstrom: float, provenance: dict[str, Any]
 ) -> dict[str, Any]:
-    """Write the tables and the summary, whether or not the state was accepted, and return what a run's summary needs."""
+    """Write the tables and the summary, whether or not the state was accepted, and return the run summary's part."""
     found = list(zip((1, 2), half_rows, state.landscapes, strict=False))
     basins = [
         {"half": half} | _basin_row(rows, landscape, basin)

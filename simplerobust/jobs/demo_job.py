@@ -31,7 +31,11 @@ def demo(settings: DemoSettings, progress: Progress | None = None) -> dict[str, 
         write_mrc(folder / "reference.mrc", np.average(states, 0, _SHARES), _PIXEL_SIZE, "average of the true states")
         write_mrc(folder / "truth.mrc", states[0], _PIXEL_SIZE, "true major state")
 
-        inputs = {"particles": folder / "simulated.star", "reference": folder / "reference.mrc", "data_folder": folder}
+        inputs: dict[str, Any] = {
+            "particles": folder / "simulated.star",
+            "reference": folder / "reference.mrc",
+            "data_folder": folder,
+        }
         refine_into(run, RefineSettings(output=run.output, seed=settings.seed, **inputs))
 
         poses, major = read_particles(folder / "particles.star", folder).poses, simulation.state == 0

@@ -11,7 +11,7 @@ import numpy as np
 from simplerobust.core.imaging.symmetry import PointGroup, point_group
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.refine.noise import image_noise
-from simplerobust.core.refine.reconstruct import PosedHalf
+from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, map_lattice
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import read_map
@@ -62,6 +62,17 @@ def _is_black(particles: Particles) -> bool:
     return bool(middle.mean() < -5 * middle.std(ddof=1) / np.sqrt(len(rows)) and len(rows) >= 20)
 
 
+def _is_off_centre(file: ParticleFile, poses: Poses, group: PointGroup, run: Run) -> bool:
+    """Whether an odd box's origin is one pixel past the middle: the right origin adds up to the stronger map."""
+    rows = file.halves[0][spread_rows(len(file.halves[0]), 1000)]
+    particles, lattice = file.particles[rows], map_lattice(file.particles, 16)
+    noise, power = image_noise(particles, run.workers), []
+    for offset in (0, 1):
+        insertions = Insertions.plain(Poses(poses.rotations[rows], poses.shifts[rows] - offset))
+        power.append(accumulate(particles, insertions, noise, lattice, group, run.workers).solve(0.3)[0].var())
+    return bool(power[1] > power[0])
+
+
 def read_volume(path: Path, particles: Particles, run: Run) -> tuple[Array, float]:
     """A user's map or mask, and the width of the particles' box over that of its own."""
     volume, pixel_size = read_map(path)
@@ -90,13 +101,17 @@ def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
     diameter = None if settings.mask_diameter is None else settings.mask_diameter / field
     if diameter is not None and not 0.1 <= diameter <= 1.0001:
         raise InputError(
-            f"--mask-diameter is {settings.mask_diameter:g} Å, but must be {field / 10:.0f} to {field:.0f} Å for this box."
+            f"--mask-diameter is {diameter * field:g} Å, but must be {field / 10:.0f} to {field:.0f} Å for this box."
         )
     for note in file.notes:
         run.note(note)
     if settings.protein == "black" or (settings.protein == "auto" and _is_black(particles)):
         run.note("Protein is black in these images, so their contrast was inverted.")
         file.particles = replace(particles, read=lambda rows: -file.stacks.read(rows))
+    if particles.box % 2 and file.poses and _is_off_centre(file, file.poses, group, run):
+        run.note("The images' origin lies one pixel past the middle of their odd box, as relion_project leaves it.")
+        read = file.particles.read
+        file.particles = replace(particles, read=lambda rows: np.roll(read(rows), (-1, -1), (1, 2)))
     run.summary |= {
         "particles": len(particles),
         "box": particles.box,

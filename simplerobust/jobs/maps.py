@@ -33,11 +33,18 @@ def write_mask(run: Run, assembly: Assembly) -> None:
     write_mrc(run.staging / "mask.mrc", assembly.mask, assembly.pixel_size, "mask of the FSC")
 
 
-def write_standard(run: Run, inputs: Inputs, halves: list[Array], poses: Poses, diameter: float | None) -> Assembly:
+def write_standard(
+    run: Run, inputs: Inputs, halves: list[Array], poses: Poses, diameter: float | None, shared_shell: int = 0
+) -> Assembly:
     run.workers.progress.stage("Assembling the map")
     particles = inputs.file.particles
     diameter = diameter or masks.estimate_diameter(halves[0] + halves[1])
-    assembly = assemble(halves, particles.pixel_size, diameter)
+    assembly = assemble(halves, particles.pixel_size, diameter, shared_shell)
+    if not assembly.is_independent(assembly.fsc):
+        run.note(
+            "The half maps agree only as far as their common reference forces them to, as pure noise would. "
+            "Do not trust this map: check the particles, their CTF values, the symmetry and the reference."
+        )
     run.summary["mask_diameter_angstrom"] = round(diameter * particles.field_angstrom, 1)
     run.summary |= write_assembly(run, assembly, "map", "", "all particles")
     run.summary["map_label"] = "all particles"

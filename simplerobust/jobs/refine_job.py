@@ -10,7 +10,7 @@ from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.half import HalfSet
-from simplerobust.core.refine.references import poses_fit, starting_references
+from simplerobust.core.refine.references import SHARED_ANGSTROM, poses_fit, starting_references
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
@@ -75,7 +75,8 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
     poses = Poses(np.empty((len(file.table), 3, 3)), np.empty((len(file.table), 2)))
     for half, rows in zip(halves, file.halves, strict=True):
         poses.rotations[rows], poses.shifts[rows] = half.poses.rotations, half.poses.shifts
-    standard = write_standard(run, inputs, refinement.standard, poses, diameter)
+    shared_shell = int(max(shell, file.particles.field_angstrom / SHARED_ANGSTROM))
+    standard = write_standard(run, inputs, refinement.standard, poses, diameter, shared_shell)
     file.write(run.staging / "particles.star", poses)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
     if settings.robust_rec == "flex_dominant":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import asdict, fields
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from simplerobust.core.flex.pixel_embedding import MOST_PARTICLES
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Poses
-from simplerobust.core.refine.assembly import Assembly, assemble
+from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.reconstruct import PosedHalf, half_map
 from simplerobust.core.types import Array
 from simplerobust.errors import FallbackError, InputError
@@ -39,7 +40,7 @@ def _options(settings: FlexSettings, inputs: Inputs, run: Run) -> FlexOptions:
             raise InputError(
                 f"{settings.focus_mask} is not a mask: it must run from 0 to 1, inside the particles' box."
             )
-    values = asdict(settings) | {"focus": focus, "k_nn": settings.k_nn or (100 if baseline else 30)}
+    values: dict[str, Any] = asdict(settings) | {"focus": focus, "k_nn": settings.k_nn or (100 if baseline else 30)}
     return FlexOptions(**{field.name: values[field.name] for field in fields(FlexOptions)})
 
 
@@ -62,10 +63,7 @@ class Search:
         )
         for file_name, half in halves.items():
             write_mrc(self.run.staging / file_name, half, file.particles.pixel_size, MODEL_SELECTED)
-        provenance = {
-            key: None if value is None else value if np.isscalar(value) else str(value)
-            for key, value in asdict(self.settings).items()
-        }
+        provenance = {key: str(v) if isinstance(v, Path) else v for key, v in asdict(self.settings).items()}
         provenance |= {
             "k_nn": self.options.k_nn,
             "iteration": iteration,
@@ -96,7 +94,7 @@ class Search:
         else:
             pair = state.landscapes[0].basins.selected, state.landscapes[1].basins.selected
             assembly, rows, label = (
-                assemble(state.halves, standard.pixel_size, standard.diameter),
+                standard.alike(state.halves),
                 self._rows(pair),
                 MODEL_SELECTED,
             )
@@ -121,7 +119,7 @@ class Search:
         raw, share = np.mean([np.array([b.raw_mass[i], b.view_mass[i]]) / len(b.labels) for b, i in halves], axis=0)
         # Copies of one image are not independent samples.
         copies = len(self.inputs.file.table) / (self.inputs.file.particles.image.max() + 1)
-        error = np.sqrt(copies) * np.hypot(*(b.share_error(i) for b, i in halves)) / 2
+        error = np.sqrt(copies) * np.linalg.norm([b.share_error(i) for b, i in halves]) / 2
         # The halves' disagreement shows error in the modes, which their own statistics leave out.
         error = max(error, np.ptp([b.view_mass[i] / len(b.labels) for b, i in halves]) / 2)
         outvoted = all(b.raw_mass.argmax() != i and b.selected == i for b, i in halves)
@@ -151,9 +149,7 @@ class Search:
             )
             junk = gates.is_junk(gates.detail(maps, standard.halves, standard.diameter))
             label = f"state {number}, model-selected" + ", probably junk" * junk
-            figures = write_assembly(
-                run, assemble(maps, standard.pixel_size, standard.diameter), name, f"{name}_", label
-            )
+            figures = write_assembly(run, standard.alike(maps), name, f"{name}_", label)
             self.inputs.file.write(run.staging / f"{name}_particles.star", poses, rows)
             basins = [basin + 1 for basin in pair]
             written.append(
@@ -172,9 +168,8 @@ class Search:
         box, script = min(particles.box, 2 * len(half.deformation.mean)), []
         centre = half.coordinates.mean(axis=0)
         for mode, values in enumerate(half.coordinates.T):
-            for frame, value in enumerate(
-                np.linspace(*np.quantile(values, [0.02, 0.98]), self.settings.mode_series), 1
-            ):
+            low, high = np.quantile(values, [0.02, 0.98])
+            for frame, value in enumerate(np.linspace(low, high, self.settings.mode_series), 1):
                 volume = half.deformation.mean + half.deformation.change(
                     np.where(np.arange(len(centre)) == mode, value, centre)
                 )

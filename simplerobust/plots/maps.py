@@ -53,7 +53,7 @@ def fsc_and_views(run: RunFolder) -> Figure:
     curves, views = figure.add_axes((0.06, 0.15, 0.4, 0.76)), figure.add_axes((0.55, 0.15, 0.43, 0.76))
     field = summary["box"] * summary["pixel_size_angstrom"]
     for name, figures, colour in [("Standard", summary, STANDARD)] + [
-        ("Dominant", summary.get("dominant"), DOMINANT)
+        ("Dominant", summary.get("dominant", {}), DOMINANT)
     ] * run.accepted:
         for key, kind, style in (("fsc", "mask-corrected", "-"), ("fsc_unmasked", "unmasked", ":")):
             curves.plot(figures[key], style, color=colour, label=f"{name}, {kind}")
@@ -79,7 +79,7 @@ def convergence(run: RunFolder) -> Figure:
     rounds = run.summary["rounds"]
     numbers = [entry["number"] for entry in rounds]
     figure = Figure((10.7, 2.9))
-    resolution, angles = figure.subplots(1, 2)
+    resolution, angles = figure.add_subplot(1, 2, 1), figure.add_subplot(1, 2, 2)
     figure.subplots_adjust(0.06, 0.18, 0.98, 0.95, 0.2)
     resolution.plot(numbers, [entry["resolution_angstrom"] for entry in rounds], color=STANDARD)
     for kind, colour in (("standard", STANDARD), ("dominant", DOMINANT)):

@@ -14,7 +14,7 @@ _MOST_DRAWN = 8
 def basins(run: RunFolder) -> Figure:
     """For each half: the particles along the strongest modes, coloured by basin, and the basins' masses."""
     figure = Figure((10.7, 6.4))
-    panels = figure.subplots(2, 2, width_ratios=(3, 2))
+    panels = np.asarray(figure.subplots(2, 2, width_ratios=(3, 2)))
     figure.subplots_adjust(0.07, 0.08, 0.98, 0.95, 0.2, 0.38)
     for half, (landscape, masses) in enumerate(panels, 1):
         table = run.particles[run.particles["half"] == half]

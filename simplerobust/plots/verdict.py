@@ -18,7 +18,8 @@ def verdict(summary: dict[str, Any]) -> list[str]:
             "Both half sets found one broad state, with no other beside it. The dominant map shows its most common "
             f"conformation, fitted from {dominant['particles']} of {summary['particles']} particles."
             if sum(row["basin"] > 0 for row in dominant["basins"]) == 2
-            else f"Both half sets found the same dominant state: {dominant['view_balanced_share']:.0%} of the population "
+            else "Both half sets found the same dominant state: "
+            f"{dominant['view_balanced_share']:.0%} of the population "
             f"(95% interval {low:.0%} to {high:.0%}) with all views weighed equally, "
             f"and {dominant['particles']} of {summary['particles']} particles."
         )

@@ -51,7 +51,20 @@ def test_projections(box, with_ctf, molecule, relion, tmp_path):
     samples, slices = lattice.samples, project(lattice, lattice.transform(volume), file.poses.rotations)
     gains = file.particles.transfer(np.arange(12), samples) if with_ctf else np.ones((12, samples.size))
     ours = to_images(translated(slices, samples, -file.poses.shifts, gains), samples)
-    assert min(map(correlation, ours, mrcfile.read(tmp_path / "out.mrcs"))) > 0.999
+    theirs = np.roll(mrcfile.read(tmp_path / "out.mrcs"), (-(box % 2),) * 2, (1, 2))  # see core.imaging on odd boxes
+    assert min(map(correlation, ours, theirs)) > 0.999
+
+
+def test_odd_boxes_reconstruct_in_place_from_either_origin(molecule, relion, tmp_path):
+    volume = render(molecule.atoms(0), 33, 7.0)
+    simulation = simulate_particles(np.random.default_rng(0), [volume], [1], 1500, 7.0, 100)
+    write_simulation(tmp_path / "ours.star", simulation, simulation.poses)
+    write_mrc(tmp_path / "map.mrc", volume, 7.0, "test")
+    relion("relion_project --i map.mrc --ang ours.star --o theirs --angpix 7 --ctf", tmp_path)
+    (tmp_path / "theirs.star").write_text((tmp_path / "ours.star").read_text().replace("ours.mrcs", "theirs.mrcs"))
+    for name in ("ours", "theirs"):
+        run("reconstruct", tmp_path / f"{name}.star", tmp_path / name)
+        assert shell_correlation(mrcfile.read(tmp_path / name / "map.mrc"), volume)[1:15].min() > 0.99
 
 
 def test_reconstruction_of_real_particles(shared, relion, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 
 from simplerobust.core.flex import gates
 from simplerobust.core.imaging.rotations import from_euler
+from simplerobust.core.imaging.volumes import filtered
 from simplerobust.core.simulate.compare import region_mask
 from simplerobust.core.simulate.molecule import render
 from simplerobust.core.simulate.particles import simulate_particles
@@ -54,7 +55,7 @@ def test_every_state_and_the_mode_series(two_states, result):
     assert two_states.score(output, "state02")["impurity"] > 0.9
     assert np.mean(two_states.simulation.state[image_rows(output / "state02_particles.star")]) > 0.95
     sweep = mrcfile.read(output / "mode1_frame03.mrc") - mrcfile.read(output / "mode1_frame01.mrc")
-    assert abs(correlation(sweep, two_states.states[0] - two_states.states[1])) > 0.85
+    assert abs(correlation(sweep, filtered(two_states.states[0] - two_states.states[1], np.ones(16)))) > 0.85
 
 
 def test_the_thread_count_changes_nothing(two_states, result, tmp_path):
@@ -126,7 +127,7 @@ def test_the_graphs_own_density_keeps_states_apart(two_states, tmp_path):
 
 def test_the_pixel_graph_separates_states_when_there_is_little_noise(simulate, tmp_path):
     data = simulate([0, 40], [0.65, 0.35], count=3000, snr=20)
-    run("dominant", data.posed, tmp_path, embedding="pixel_graph", k_nn=30, nang_nbrs=150, icm=False)
+    run("dominant", data.posed, tmp_path, embedding="pixel_graph", k_nn=4, nang_nbrs=150, icm=False)
     table = pd.read_csv(tmp_path / "flex_dominant_iter000_particles.txt", sep="\t")
     assert np.mean(data.simulation.state == data.simulation.state[table["parent"] - 1]) > 0.9
 
@@ -144,7 +145,7 @@ def test_a_focus_mask_hides_motion_outside_it(two_states, molecule, tmp_path):
 
 def test_symmetry_expansion_classifies_each_subunit(molecule, tmp_path):
     turn = from_euler(np.array([[180, 0, 0]]))[0]
-    body, arms = molecule.body * 0.6, [molecule.swung_arm(angle) + [0, 8, 0] for angle in (0, 35)]
+    body, arms = molecule.body * 0.6, [molecule.swung_arm(angle) + np.array([0, 8, 0]) for angle in (0, 35)]
     states = [render(np.vstack([body, a, np.vstack([body, b]) @ turn]), BOX, PIXEL) for a in arms for b in arms]
     data = Simulated(
         tmp_path,

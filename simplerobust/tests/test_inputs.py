@@ -8,6 +8,7 @@ import starfile
 from hypothesis import given
 from hypothesis import strategies as st
 
+from simplerobust.core.imaging.volumes import shell_correlation
 from simplerobust.formats.mrc import read_map, write_mrc
 from simplerobust.formats.particles import read_particles
 from simplerobust.formats.star import read_tables, write_tables
@@ -23,7 +24,7 @@ def clean(rigid, tmp_path_factory):
 
 
 def test_reconstruction_matches_the_truth(rigid, clean):
-    assert correlation(clean, rigid.states[0]) > 0.9
+    assert shell_correlation(clean, rigid.states[0])[1:12].min() > 0.9
 
 
 def relion_30(optics, table):

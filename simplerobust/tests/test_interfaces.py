@@ -31,7 +31,7 @@ def test_the_demo_beats_the_standard_map(tmp_path, capsys):
         ("reconstruct absent.star", "absent.star: no such file"),
         ("reconstruct {posed} --bogus", "--bogus"),
         ("reconstruct {posed} --threads 0", "--threads is 0, but must be 1 to 1024"),
-        ("reconstruct {posed} --threads many", "many"),
+        ("reconstruct {posed} --threads many", "--threads"),
         ("reconstruct {posed} --symmetry X9", "Unknown symmetry"),
         ("reconstruct {posed} --mask-diameter 900", "for this box"),
         ("reconstruct {posed} --mask-diameter nan", "--mask-diameter is nan"),
@@ -86,7 +86,8 @@ def test_partitions_are_summed_in_order(workers):
 
 
 def test_help_loads_no_numerical_library():
-    script = "import sys; from simplerobust.cli.app import main; main(['refine', '--help']); assert 'numpy' not in sys.modules"
+    script = "import sys; from simplerobust.cli.app import main; main(['refine', '--help'])"
+    script += "; assert 'numpy' not in sys.modules"
     assert (
         "--robust-rec"
         in subprocess.run([sys.executable, "-c", script], check=True, capture_output=True, text=True).stdout

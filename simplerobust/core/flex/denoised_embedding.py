@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from simplerobust.core.flex.basins import graph_basins, population_basins
-from simplerobust.core.flex.graph import nearest_neighbour_graph
-from simplerobust.core.flex.junk import junk_probability
+from simplerobust.core.flex.basins import Basins, graph_basins, population_basins
+from simplerobust.core.flex.graph import Graph, nearest_neighbour_graph
+from simplerobust.core.flex.junk import FAINT_IN_STATE, FAINT_OVERALL, junk_probability
 from simplerobust.core.flex.landscape import Deformation, Landscape
 from simplerobust.core.flex.lowrank import LowRank
 from simplerobust.core.flex.options import FlexOptions
-from simplerobust.core.flex.population import fit_population, in_noise_units
+from simplerobust.core.flex.population import Posterior, fit_population, in_noise_units
 from simplerobust.core.flex.preimage import broad_kernel
-from simplerobust.core.flex.views import view_weights
+from simplerobust.core.flex.residuals import Evidence
+from simplerobust.core.flex.views import ViewWeights, view_weights
 from simplerobust.core.particles import spread_rows
 from simplerobust.core.types import Array
 
@@ -26,6 +27,7 @@ _POLISH_ROUNDS = 1
 _MOST_FITTED = 30000  # particles in a round of EM; all of them get coordinates
 _HELD_OUT = 0.15
 _FEWEST_HELD_OUT = 100
+_NOTICEABLE_JUNK = 0.01
 SIGNIFICANCE = 4.0  # deviations
 LEAST_STRENGTH = 0.3  # a mode weaker than this in a single image cannot separate states
 # Pose errors make modes of their own, which hold up to about a sixth of `LowRank.pose_residue`.
@@ -78,6 +80,19 @@ def find_modes(model: LowRank, options: FlexOptions) -> ModeTest:
     return test
 
 
+def _states(
+    evidence: Evidence, views: Array, balance: ViewWeights, junk: Array, options: FlexOptions
+) -> tuple[Posterior, Graph, Basins]:
+    population = fit_population(evidence, balance * (1 - junk))
+    posterior = population.posterior(evidence).given_views(population.shares, views)
+    graph = nearest_neighbour_graph(posterior.coordinates, options.k_nn)
+    if options.density == "deconvolved":
+        return posterior, graph, population_basins(population, posterior, graph, balance, junk)
+    basins, probability = graph_basins(graph, balance, merge=True), posterior.shares * (1 - junk[:, None])
+    basin_of = np.broadcast_to(basins.basin_of, probability.shape)
+    return posterior, graph, replace(basins, basin_of=basin_of, probability=probability)
+
+
 def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
     """From at least one mode to basins."""
     rows = spread_rows(len(model.particles), _MOST_FITTED)
@@ -88,23 +103,25 @@ def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
         model.improve(rows)
     evidence, contrast = model.cross_fitted(rows)
     evidence, scale = in_noise_units(evidence)
-    junk = junk_probability(contrast, model.particles.optics_group)
-    views = model.views
-    balance = view_weights(views, options.view_balance)
-    population = fit_population(evidence, balance * (1 - junk))
-    posterior = population.posterior(evidence).given_views(population.shares, views)
-    points = posterior.coordinates
-    graph = nearest_neighbour_graph(points, options.k_nn)
-    if options.density == "graph":
-        basins = graph_basins(graph, balance, merge=True)
-    else:
-        basins = population_basins(population, posterior, graph, balance, junk)
+    views, groups = model.views, model.particles.optics_group
+    balance, junk = view_weights(views, options.view_balance), junk_probability(contrast, groups, FAINT_OVERALL)
+    posterior, graph, basins = _states(evidence, views, balance, junk, options)
+    # Obvious junk stays with the state that it is nearest to, where it is faint among its peers.
+    states = basins.basin_of[np.arange(len(views)), posterior.shares.argmax(axis=1)]
+    fainter = np.maximum(junk, junk_probability(contrast, groups * len(basins.peaks) + states, FAINT_IN_STATE))
+    if (fainter - junk).mean() > _NOTICEABLE_JUNK:
+        posterior, graph, basins = _states(evidence, views, balance, fainter, options)
 
+    points = posterior.coordinates
     estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(scale)), evidence.score[..., None])[..., 0]
     deformation = Deformation(model.mean, np.tensordot(scale.astype(np.float32), model.modes, 1), is_motion)
     sample = spread_rows(len(points), 300)
     spectrum = nearest_neighbour_graph(points[sample], options.k_nn).diffusion_map(view_weights(views[sample]), 8)[0]
-    details = {"mixture_components": len(population.shares), "diffusion_eigenvalues": spectrum, "is_motion": is_motion}
+    details = {
+        "mixture_components": posterior.shares.shape[1],
+        "diffusion_eigenvalues": spectrum,
+        "is_motion": is_motion,
+    }
     return Landscape(
         options, model.radius, posterior, estimates, views, graph, basins, broad_kernel, deformation, details
     )

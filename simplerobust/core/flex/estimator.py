@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.sparse.linalg import ArpackError
@@ -53,11 +54,13 @@ def _embed(
     if options.embedding == "pixel_graph":
         workers.progress.stage("Searching for states", sum(counts))
         state.landscapes = workers.both(
-            lambda *half: pixel_embedding.embed(*half, group, options, workers), halves, standard, diameters
+            partial(pixel_embedding.embed, group=group, options=options, workers=workers), halves, standard, diameters
         )
         return None
     workers.progress.stage("Searching for states", sum(map(denoised_embedding.visits, counts)))
-    models = [LowRank(*half, options.focus, group, workers) for half in zip(halves, standard, diameters, strict=True)]
+    models = workers.both(
+        partial(LowRank, focus=options.focus, group=group, workers=workers), halves, standard, diameters
+    )
     state.tests = workers.both(denoised_embedding.find_modes, models, [options] * 2)
     if not all(test.kept.any() for test in state.tests):
         return Fallback.NO_MODES

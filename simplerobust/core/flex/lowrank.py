@@ -61,7 +61,7 @@ class LowRank:
     ) -> None:
         self.particles, self.poses, self.noise, self.standard = half.particles, half.poses, half.noise, standard
         self.diameter, self.focus, self.group, self.workers = diameter, focus, group, workers
-        self.modes = np.zeros((0, 2, 2, 2), _F)
+        self.modes: Array = np.zeros((0, 2, 2, 2), _F)
         # Each bin of views has its own mean of z. Otherwise the mean map takes on whichever state crowds a view.
         self.views = view_bins(self.poses.rotations, group)
         self.view_means = np.zeros((self.views.max() + 1, 0))

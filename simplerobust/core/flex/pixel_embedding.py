@@ -32,7 +32,7 @@ MOST_PARTICLES = 100_000  # every particle's features are held in memory
 def registered_residuals(
     half: PosedHalf, lattice: Lattice, grid: Array, directions: Array, diameter: float, rows: Array
 ) -> Array:
-    """Features of `rows`: each image less the map's projection along its bin's direction, turned into that frame."""
+    """Features of `rows`: each image less the map's projection along its bin's direction, in that bin's frame."""
     particles, samples, box = half.particles, lattice.samples, lattice.box
     angles = direction_angles(directions[rows])
     in_plane = half.poses.rotations[rows] @ from_euler(angles).transpose(0, 2, 1)
@@ -56,7 +56,7 @@ def registered_residuals(
 def gated_neighbours(
     features: Array, bins: Array, directions: Array, candidates: int, k_nn: int
 ) -> tuple[Array, Array]:
-    """Each particle's nearest features among the `candidates` particles of nearest view, and their squared distances."""
+    """Each particle's nearest features among the `candidates` of nearest view, and their squared distances."""
     neighbours, distances = np.empty((len(bins), k_nn), np.int64), np.empty((len(bins), k_nn))
     power = np.square(features).sum(axis=1)
     for own in np.unique(bins):
@@ -76,10 +76,9 @@ def choose_bandwidth(squared: Array, mode: str, tune: float) -> float:
     if mode == "median" or squared.size < 16:
         return median
     logs = np.linspace(-np.log(1000), np.log(1000), 121)
-    relative = (squared.ravel() - squared.min()) / scale
-    totals = np.array(
-        [np.log(np.exp(-relative / width).sum()) - squared.min() / scale / width for width in np.exp(logs)]
-    )
+    relative = squared.ravel() / scale
+    # Each particle's affinity with itself gives the curve its lower plateau.
+    totals = np.array([np.log(len(squared) + np.exp(-relative / width).sum()) for width in np.exp(logs)])
     fit = optimize.least_squares(
         lambda p: p[2] * np.tanh(p[0] * logs + p[1]) + p[3] - totals, [1, 0, np.ptp(totals) / 2, totals.mean()]
     )
@@ -136,8 +135,9 @@ def embed(
     graph, balance = Graph.of_neighbours(neighbours, squared, bandwidth), view_weights(bins, options.view_balance)
     eigenvalues, points = graph.diffusion_map(balance, options.neigs)
     points = points[:, : icm_rank(eigenvalues) if options.icm else None]
+    views = view_bins(half.poses.rotations, group)
     return Landscape(
-        options, lattice.samples.radius, Posterior.exactly(points), points, view_bins(half.poses.rotations, group), graph,
+        options, lattice.samples.radius, Posterior.exactly(points), points, views, graph,
         graph_basins(graph, balance, merge=False), peak_kernel, None,
         {"modes": points.shape[1], "diffusion_eigenvalues": eigenvalues, "candidates": candidates},
     )  # fmt: skip

@@ -81,6 +81,11 @@ class Population:
         )  # fmt: skip
         return result
 
+    def dip(self, first: int, second: int) -> float:
+        """The lowest density on the line between two components, over that at the lower of the two."""
+        line = self.density(np.linspace(self.means[first], self.means[second], 21))
+        return float(line.min() / min(line[0], line[-1]))
+
     def density(self, points: Array) -> Array:
         total = np.zeros(len(points))
         for share, mean, covariance in zip(self.shares, self.means, self.covariances, strict=True):
@@ -184,8 +189,7 @@ def _bridges(population: Population) -> list[Population]:
     pairs, count = [list(pair) for pair in combinations(range(len(population.shares)), 2)], len(population.shares)
     dips = np.zeros((count, count))
     for pair in pairs:
-        line = population.density(np.linspace(*population.means[pair], 21))
-        dips[*pair] = line.min() / min(line[0], line[-1])
+        dips[*pair] = population.dip(*pair)
     ridge = connected_components(dips >= _DOUBTFUL_DIPS[1], directed=False)[1]
     return [_bridge(population, p) for p in pairs if dips[*p] > _DOUBTFUL_DIPS[0] and ridge[p[0]] != ridge[p[1]]]
 

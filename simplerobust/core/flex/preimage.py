@@ -27,7 +27,7 @@ _SLOPE_VARIANCE = 0.25
 
 @dataclass(frozen=True)
 class Kernel:
-    """The kernel is ``exp(-|u|² / bandwidth)`` at ``u = (z - target) @ axes``; the first `slopes` of u are regressed."""
+    """``exp(-|u|² / bandwidth)`` at ``u = (z - target) @ axes``. The first `slopes` of u are regressed."""
 
     target: Array
     axes: Array

@@ -3,6 +3,8 @@
 Arrays
     Images are indexed ``[y, x]`` and volumes ``[z, y, x]``. The origin is at index ``box // 2``,
     in even and odd boxes. Vectors are ordered ``(x, y, z)``.
+    (`relion_project` alone puts an odd box's image origin one pixel further; such images are
+    recognised and moved as they are read.)
 Orientation
     ``A = Rz(psi) Ry(tilt) Rz(rot)``, with ``Rz(a) = [[c, s, 0], [-s, c, 0], [0, 0, 1]]`` and
     ``Ry(a) = [[c, 0, -s], [0, 1, 0], [s, 0, c]]``, takes volume coordinates to image coordinates.

@@ -28,7 +28,7 @@ class Disc:
     @property
     def reach(self) -> float:
         """No sample lies this far from the origin."""
-        return min(self.radius + 0.5, self.box / 2)
+        return min(self.radius + 0.5, self.box // 2)
 
     def shell_means(self, values: Array) -> Array:
         """Average the last axis, of samples, into shells."""
@@ -42,7 +42,7 @@ def disc(box: int, radius: int) -> Disc:
     radius = min(radius, box // 2)
     ky, kx = np.mgrid[-radius : radius + 1, : radius + 1].reshape(2, -1)
     distance = np.hypot(kx, ky)
-    keep = (distance < min(radius + 0.5, box / 2)) & ((kx > 0) | (ky >= 0))
+    keep = (distance < min(radius + 0.5, box // 2)) & ((kx > 0) | (ky >= 0))
     kx, ky, shell = kx[keep], ky[keep], np.rint(distance[keep]).astype(np.int64)
     order = np.lexsort((np.arctan2(ky, kx), shell))
     return Disc(box, int(shell.max()), np.array([kx[order], ky[order]], _F), shell[order])

@@ -50,7 +50,7 @@ class Aligner:
         self.weight = np.square(amplitude).mean(axis=0)
 
     def signal(self) -> tuple[Array, Array]:
-        """A typical image's squared signal-to-noise ratio up to each shell: all of it, and what varies with the pose."""
+        """A typical image's squared signal-to-noise ratio up to each shell: all, and what varies with the pose."""
         samples = self.lattice.samples
         slices = project(self.lattice, self.grid, random_rotations(np.random.default_rng(0), 64))
         whole, varying = np.square(slices).mean(axis=0), slices.var(axis=0)

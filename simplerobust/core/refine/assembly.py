@@ -10,6 +10,7 @@ from simplerobust.core.types import Array
 
 FSC_THRESHOLD = 0.143
 _RANDOMISE_BELOW = 0.8
+_LEAK_SHELLS = 4  # a map's limited size couples each shell to its neighbours
 _MASK_RESOLUTION = 15.0  # Å
 
 
@@ -22,9 +23,21 @@ class Assembly:
     fsc: Array  # masked, and corrected for the mask
     pixel_size: float
     diameter: float  # a fraction of the box
+    shared_shell: int  # up to here the halves were aligned to a common reference
+
+    def alike(self, halves: list[Array]) -> "Assembly":
+        """Another estimator's halves of the same particles, assembled in the same way."""
+        return assemble(halves, self.pixel_size, self.diameter, self.shared_shell)
+
+    def is_independent(self, curve: Array) -> bool:
+        """Whether the halves agree beyond what a common reference forces even on pure noise."""
+        return not self.shared_shell or last_shell(curve, FSC_THRESHOLD) > self.shared_shell + _LEAK_SHELLS
 
     def angstrom(self, curve: Array) -> float:
-        return len(self.map) * self.pixel_size / last_shell(curve, FSC_THRESHOLD)
+        shell = last_shell(curve, FSC_THRESHOLD)
+        return (
+            len(self.map) * self.pixel_size / (shell if self.is_independent(curve) else min(shell, self.shared_shell))
+        )
 
     @property
     def resolution(self) -> float:
@@ -52,7 +65,7 @@ def corrected_fsc(halves: list[Array], mask: Array, unmasked: Array) -> Array:
     return curve
 
 
-def assemble(halves: list[Array], pixel_size: float, diameter: float) -> Assembly:
+def assemble(halves: list[Array], pixel_size: float, diameter: float, shared_shell: int) -> Assembly:
     average = (halves[0] + halves[1]) / 2
     box = len(average)
     unmasked = shell_correlation(*halves)
@@ -61,4 +74,6 @@ def assemble(halves: list[Array], pixel_size: float, diameter: float) -> Assembl
     curve = corrected_fsc(halves, mask, unmasked)
     signal = np.clip(curve, 0, 1)
     signal[last_shell(curve, 0.01) + 1 :] = 0
-    return Assembly(halves, filtered(average, 2 * signal / (1 + signal)), mask, unmasked, curve, pixel_size, diameter)
+    return Assembly(
+        halves, filtered(average, 2 * signal / (1 + signal)), mask, unmasked, curve, pixel_size, diameter, shared_shell
+    )

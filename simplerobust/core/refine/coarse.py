@@ -112,7 +112,9 @@ class CoarseSearch:
         peak, score = np.zeros((len(rows), PEAKS, 3), np.int64), np.full((len(rows), PEAKS), -np.inf, _F)
         first = 0
         for block in self.blocks:
-            _score(left, block, *self.turns, first, power, penalty, self.priors.contrast**-2, peak, score)
+            _score(
+                left, block, self.turns[0], self.turns[1], first, power, penalty, self.priors.contrast**-2, peak, score
+            )
             first += block.shape[2]
         angles = self.views[peak[..., 2].ravel()]
         angles[:, 2] = self.psi[peak[..., 0].ravel()]
@@ -142,7 +144,7 @@ def _score(
     left: Array, templates: Array, even_turns: Array, odd_turns: Array, first: int, power: Array, penalty: Array,
     precision: float, peak: Array, score: Array,
 ) -> None:  # fmt: skip
-    """Score the views from `first` on at their best shift and contrast, and keep the best (psi, shift, view) in order."""
+    """Score the views from `first` on at their best shift and contrast, and keep the top (psi, shift, view)."""
     count, shifts, views = len(templates), len(penalty), templates.shape[2]
     by_harmonic = np.empty((count, 2 * shifts, views), _F)
     flat, split = by_harmonic.reshape(2 * count, shifts * views), even_turns.shape[1]

@@ -8,13 +8,14 @@ import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
-from simplerobust.core.imaging.spectra import Disc, translated
+from simplerobust.core.imaging.spectra import Disc, disc, translated
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers, partition
 from simplerobust.core.types import Array
 
 _SAMPLE = 1000  # particles that measure a spectrum
 _SAMPLE_PER_GROUP = 50
+_OUTLIER_POWER = 3
 _POOLED_WEIGHT = 5  # a small group leans on the pooled spectrum as on this many particles
 
 
@@ -34,6 +35,12 @@ class Noise:
         """Weights `(n, samples)` of the groups against each other, near one in every shell."""
         weights = (self.variance.mean(axis=0) / self.variance).astype(np.float32)
         return np.take(weights[groups], samples.shell, axis=1)
+
+    def trust(self, spectra: Array, groups: Array, samples: Disc) -> Array:
+        """One for each image of a batch, but less for one with many times the others' power, as gold or ice gives."""
+        judged = disc(samples.box, min(samples.radius, 20))
+        power = np.square(spectra[:, :, : judged.size] * self.whitening(groups, judged)[:, None]).sum(axis=(1, 2))
+        return np.minimum(1, _OUTLIER_POWER * np.median(power) / (power + np.float32(1e-20))) ** 2
 
 
 def _sample(particles: Particles, rows: Array) -> Array:

@@ -59,9 +59,12 @@ def accumulate(
         equations = NormalEquations(lattice, group, volumes)
         for batch in partition(part, max(16, _BATCH_SAMPLES // (samples.size * volumes))):
             rows, poses = insertions.rows[batch], insertions.poses[batch]
-            ctf = particles.transfer(rows, samples)
-            gain = ctf * noise.balance(particles.optics_group[rows], samples) if len(noise.variance) > 1 else ctf
-            data = translated(particles.spectra(rows, samples), samples, poses.shifts, gain)[:, None]
+            spectra, ctf = particles.spectra(rows, samples), particles.transfer(rows, samples)
+            groups = particles.optics_group[rows]
+            gain = ctf * noise.trust(spectra, groups, samples)[:, None]
+            if len(noise.variance) > 1:
+                gain *= noise.balance(groups, samples)
+            data = translated(spectra, samples, poses.shifts, gain)[:, None]
             first = insertions.first[batch, :, None, None].astype(np.float32)
             equations.add(poses.rotations, data * first, gain * ctf, insertions.second[batch])
         return equations
@@ -76,7 +79,7 @@ def half_map(equations: NormalEquations) -> Array:
 
 
 def standard_halves(halves: list[PosedHalf], group: PointGroup, workers: Workers) -> list[Array]:
-    """The raw reconstruction: unfiltered half maps of all particles, each at one pose and at full weight."""
+    """The raw reconstruction: unfiltered half maps of all particles, each at one pose, with no model's weights."""
 
     def reconstruct(half: PosedHalf) -> Array:
         lattice = map_lattice(half.particles)

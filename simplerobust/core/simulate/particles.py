@@ -29,7 +29,8 @@ class Simulation:
     @property
     def particles(self) -> Particles:
         count, box = self.images.shape[:2]
-        ctf = ctf_coefficients(box * self.pixel_size, *self.defocus.T, **MICROSCOPE)
+        u, v, angle = self.defocus.T
+        ctf = ctf_coefficients(box * self.pixel_size, u, v, angle, **MICROSCOPE)
         ids = np.arange(count)
         return Particles(self.images.__getitem__, ids, box, self.pixel_size, ctf, np.zeros(count, int), ids)
 
@@ -37,7 +38,7 @@ class Simulation:
 def simulate_particles(
     rng: np.random.Generator, volumes: list[Array], shares: list[float], count: int, pixel_size: float, snr: float
 ) -> Simulation:
-    """Random views, shifts of a pixel and contrast that varies by a tenth. `snr` is a ratio of variances over the box."""
+    """Random views, shifts of a pixel and contrast that varies by a tenth. `snr` is a ratio of variances."""
     box = len(volumes[0])
     defocus = rng.uniform(9000, 24000, count)
     result = Simulation(

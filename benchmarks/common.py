@@ -1,0 +1,76 @@
+"""Running and timing whole processes, making scenarios, and printing tables."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+CHECKOUT = Path(__file__).resolve().parents[1]
+SHARED = CHECKOUT.parent / "shared"
+BETAGAL = SHARED / "data/particles/betagal/particles_all.star"
+BETAGAL_MAP = SHARED / "data/maps/betagal_64_from_posed.mrc"
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float  # user plus system seconds, of the process and its children
+    wall: float
+
+
+def timed(*command: object, cwd: Path | None = None) -> Cost:
+    start = time.monotonic()
+    with subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode:
+        raise subprocess.CalledProcessError(process.returncode, process.args)
+    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - start)
+
+
+def product(job: str, particles: Path, output: Path, *options: object) -> tuple[Cost, dict[str, Any]]:
+    cost = timed(sys.executable, "-m", "simplerobust", job, particles, "--output", output, "--overwrite", *options)
+    return cost, json.loads((output / "summary.json").read_text(encoding="utf-8"))
+
+
+def scenario(work: Path, description: str, seed: int) -> Path:
+    """`description` is a scenario's name and options. The set is made once."""
+    folder = work / "sets" / "_".join([*description.replace("--", "").split(), str(seed)])
+    if not (folder / "truth/settings.json").exists():
+        name, *options = description.split()
+        timed(sys.executable, SHARED / "scenarios/make_scenario.py", name, folder, *options, "--seed", seed)
+    return folder
+
+
+def score(folder: Path, *options: object) -> dict[str, float]:
+    command = [sys.executable, SHARED / "scenarios/score.py", folder, *options]
+    return json.loads(subprocess.check_output(list(map(str, command))))
+
+
+def print_table(title: str, rows: list[dict[str, str]]) -> None:
+    """In reStructuredText, as the manual has it."""
+    columns = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [columns, *([row.get(name, "") for name in columns] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    rule = ["=" * width for width in widths]
+    print(f"\n{title}\n")
+    for line in (rule, cells[0], rule, *cells[1:], rule):
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), flush=True)
+
+
+def parse(description: str | None, parts: dict[str, Callable]) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--seed", type=int, default=101, help="the first seed")
+    parser.add_argument("--work", type=Path, default=CHECKOUT / "runs/benchmarks", help="folder for sets and runs")
+    arguments = parser.parse_args()
+    arguments.work = arguments.work.resolve()
+    arguments.work.mkdir(parents=True, exist_ok=True)
+    return arguments
