@@ -18,6 +18,7 @@ from simplerobust.core.progress import Progress
 from simplerobust.core.types import Array
 
 _T = TypeVar("_T")
+_RESULTS_BYTES = 4 * 2**30  # alive at once, in one pass
 
 
 def partition(rows: Array, size: int) -> list[Array]:
@@ -45,8 +46,8 @@ class Workers:
         self._drivers.shutdown(cancel_futures=True)
         self._limits.restore_original_limits()
 
-    def map(self, task: Callable[[Array], _T], partitions: Sequence[Array]) -> Iterator[_T]:
-        """Results in order. Only a few are alive at once, since each may be a large grid."""
+    def map(self, task: Callable[[Array], _T], partitions: Sequence[Array], result_bytes: int = 1) -> Iterator[_T]:
+        """Results in order. Where each is a large grid, fewer threads work at once."""
 
         def run(rows: Array) -> _T:
             result = task(rows)
@@ -56,14 +57,14 @@ class Workers:
         waiting: deque[Future[_T]] = deque()
         for rows in partitions:
             waiting.append(self._pool.submit(run, rows))
-            if len(waiting) >= self.threads:
+            if len(waiting) >= min(self.threads, _RESULTS_BYTES // result_bytes):
                 yield waiting.popleft().result()
         while waiting:
             yield waiting.popleft().result()
 
-    def sum(self, task: Callable[[Array], _T], partitions: Sequence[Array]) -> _T:
+    def sum(self, task: Callable[[Array], _T], partitions: Sequence[Array], result_bytes: int = 1) -> _T:
         """Add up a statistic that supports ``+=``."""
-        results = self.map(task, partitions)
+        results = self.map(task, partitions, result_bytes)
         total: Any = next(results)
         for result in results:
             total += result

@@ -10,9 +10,10 @@ from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.half import HalfSet
-from simplerobust.core.refine.references import SHARED_ANGSTROM, poses_fit, starting_references
+from simplerobust.core.refine.references import SHARED_ANGSTROM, has_symmetry, poses_fit, starting_references
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
+from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly, write_mask, write_standard
 from simplerobust.jobs.run import Run, running
@@ -56,6 +57,11 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
     file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
     reference = _reference(settings, file.particles, run)
     diameter = inputs.diameter or masks.estimate_diameter(reference)
+    if not has_symmetry(reference, diameter, inputs.group):
+        raise InputError(
+            f"{settings.reference} does not have {inputs.group.name} symmetry about RELION's axes: "
+            "check --symmetry, or align the map with relion_align_symmetry."
+        )
     poses = _starting_poses(settings, inputs, reference, diameter, run)
     inputs.keep_in_memory(run)
 

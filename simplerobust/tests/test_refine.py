@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from simplerobust.core.imaging.rotations import angles_between
+from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.imaging.volumes import resampled
+from simplerobust.core.simulate.molecule import render
+from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.formats.particles import read_particles
 from simplerobust.tests.helpers import BOX, PIXEL, Simulated, correlation, run
@@ -95,3 +99,15 @@ def test_schedules(options, two_states, tmp_path):
     assert two_states.score(tmp_path)["precision"] > 0.95 and np.median(pose_errors(two_states, tmp_path)) < 2.5
     same = np.array_equal(mrcfile.read(tmp_path / "map.mrc"), mrcfile.read(tmp_path / "dominant.mrc"))
     assert same == ("robust_rec_terminal_raw" in options) == ("model-selected" in summary["map_label"])
+
+
+@pytest.mark.parametrize("name", ["C7", "O", "I"])
+def test_symmetric_molecules(name, molecule, tmp_path):
+    operators = point_group(name).operators
+    subunit = 0.5 * molecule.arm[::4] + np.array([45, 10, 30])
+    volume = render((subunit @ operators).reshape(-1, 3), 48, 4.5)
+    data = Simulated(tmp_path, simulate_particles(np.random.default_rng(0), [volume], [1], 600, 4.5, 0.15), [volume])
+    summary = run("refine", data.unaligned, tmp_path / "run", reference=data.reference, symmetry=name)
+    found = read_particles(tmp_path / "run/particles.star").poses.rotations
+    assert np.quantile(angles_between(found, data.simulation.poses.rotations, operators), 0.9) < 4
+    assert summary["status"] == "fallback"

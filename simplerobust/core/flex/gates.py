@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from enum import Enum
+from itertools import combinations
 
 import numpy as np
 
@@ -23,7 +24,7 @@ _LEAST_CONNECTED = 0.9
 _LEAST_VIEW_COVERAGE = 0.6
 _WORST_CONDITION = 1e3
 _LEAST_DETAIL = 0.6
-_LEAST_KINSHIP = 0.45
+_CLOSE_KIN, _DISTANT_KIN = 0.45, 0.27
 _LARGEST_SHARE_GAP = 0.15
 _LARGEST_VIEW_GAP = 0.2
 _LEAST_STATE_CORRELATION = 0.5
@@ -105,7 +106,10 @@ def has_relatives(half: Landscape, diameter: float) -> bool:
     average = model.mean + model.change(half.coordinates.mean(axis=0))
     maps = _transforms([average + change for change in half.departures], diameter, _aspherical)
     largest = maps.pop(basins.selected)
-    return max(_correlation(largest, other) for other in maps) >= _LEAST_KINSHIP
+    nearest = max(_correlation(largest, other) for other in maps)
+    # A large change of shape leaves little in common, but less is suspect when the others are close to each other.
+    family = any(_correlation(*pair) >= _CLOSE_KIN for pair in combinations(maps, 2))
+    return nearest >= (_CLOSE_KIN if family else _DISTANT_KIN)
 
 
 def matching_basins(halves: list[Landscape], diameter: float) -> dict[tuple[int, int], float]:

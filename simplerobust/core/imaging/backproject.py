@@ -6,6 +6,7 @@ lower triangle of a Q by Q matrix, interleaved. Q = 1 is the standard reconstruc
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -137,14 +138,18 @@ def _solve(grid: Array, oversampling: float, reach: float, operators: Array, rid
                         node[2 * q + part] = out[q, half + z, half + y, x, part] = value * pivot[q]
 
 
+def channel_count(volumes: int) -> int:
+    """Floats at each node, rounded up to whole vectors."""
+    return 4 * math.ceil(volumes * (volumes + 5) / 8)
+
+
 class NormalEquations:
     """Additive statistics of a least-squares fit of `volumes` volumes to central slices."""
 
     def __init__(self, lattice: Lattice, group: PointGroup, volumes: int = 1) -> None:
         self.lattice, self.group, self.volumes = lattice, group, volumes
-        channels = volumes * (volumes + 5) // 2
         # Unlike np.zeros, np.full asks for huge pages, which scattered writes need.
-        self.grid = np.full((*lattice.shape, -(-channels // 4) * 4), 0, _F)
+        self.grid = np.full((*lattice.shape, channel_count(volumes)), 0, _F)
 
     def __iadd__(self, other: NormalEquations) -> NormalEquations:
         self.grid += other.grid

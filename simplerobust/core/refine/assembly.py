@@ -10,7 +10,7 @@ from simplerobust.core.types import Array
 
 FSC_THRESHOLD = 0.143
 _RANDOMISE_BELOW = 0.8
-_LEAK_SHELLS = 4  # a map's limited size couples each shell to its neighbours
+_LEAK_WAVES = 4  # across the molecule: a map's limited size couples each shell to its neighbours
 _MASK_RESOLUTION = 15.0  # Å
 
 
@@ -31,7 +31,8 @@ class Assembly:
 
     def is_independent(self, curve: Array) -> bool:
         """Whether the halves agree beyond what a common reference forces even on pure noise."""
-        return not self.shared_shell or last_shell(curve, FSC_THRESHOLD) > self.shared_shell + _LEAK_SHELLS
+        leak = _LEAK_WAVES / self.diameter
+        return not self.shared_shell or last_shell(curve, FSC_THRESHOLD) > self.shared_shell + leak
 
     def angstrom(self, curve: Array) -> float:
         shell = last_shell(curve, FSC_THRESHOLD)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from simplerobust.core.imaging import masks
-from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.backproject import NormalEquations, channel_count
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.spectra import translated
 from simplerobust.core.imaging.symmetry import PointGroup
@@ -70,7 +71,8 @@ def accumulate(
         return equations
 
     # A partition must be large enough for its insertions to outweigh clearing and adding its grid.
-    return workers.sum(insert, partition(np.arange(len(insertions.rows)), max(1024, 48 * samples.radius)))
+    partitions = partition(np.arange(len(insertions.rows)), max(1024, 48 * samples.radius))
+    return workers.sum(insert, partitions, 4 * math.prod(lattice.shape) * channel_count(volumes))
 
 
 def half_map(equations: NormalEquations) -> Array:

@@ -8,6 +8,10 @@ import numpy as np
 
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import project
+from simplerobust.core.imaging.rotations import random_rotations
+from simplerobust.core.imaging.spectra import disc
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.imaging.volumes import filtered, last_shell, low_pass_gains, resampled, shell_correlation
 from simplerobust.core.particles import spread_rows
@@ -37,6 +41,15 @@ def starting_references(volume: Array, shell: float, diameter: float) -> Referen
     small = resampled(volume, min(len(volume), 2 * len(gains) + 12))
     start = masks.flattened(filtered(small, gains), masks.sphere(len(small), diameter))
     return References([start / np.abs(start).max()] * 2, len(gains) - 1, gains)
+
+
+def has_symmetry(volume: Array, diameter: float, group: PointGroup) -> bool:
+    """Whether a map looks alike, at low resolution, from all the symmetry mates of a view."""
+    lattice = Lattice(disc(len(volume), round(5 / diameter)), 2.0)
+    grid, views = lattice.transform(volume), random_rotations(np.random.default_rng(0), 50)
+    slices = np.array([project(lattice, grid, views @ operator) for operator in group.operators])
+    slices = slices[..., lattice.samples.shell >= 2]
+    return bool(np.square(slices.mean(axis=0)).mean() > 0.75 * np.square(slices).mean())
 
 
 def poses_fit(half: PosedHalf, volume: Array, diameter: float, group: PointGroup, workers: Workers) -> bool:
