@@ -15,7 +15,7 @@ from simplerobust.jobs.settings import JOBS
 
 
 def _parameter(setting: Setting) -> inspect.Parameter:
-    text = setting.help + (f" ({setting.allowed})" if setting.allowed else "")
+    text = setting.help + (f" Allowed: {setting.allowed}." if setting.allowed else "")
     if setting.positional:
         info = typer.Argument(help=text, metavar=setting.flag)
     else:

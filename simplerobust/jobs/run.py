@@ -18,7 +18,7 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
 from simplerobust.jobs.settings import JobSettings
-from simplerobust.plots.report import write_report
+from simplerobust.plots.report import REPORT, write_report
 
 FORMAT_VERSION = 1
 SUMMARY = "summary.json"
@@ -88,15 +88,15 @@ def running(job: str, settings: JobSettings, progress: Progress | None) -> Itera
             workers.progress.stage("Writing the report")
             run.summary["settings"] = asdict(settings)
             run.summary["wall_seconds"] = round(time.monotonic() - started, 1)
-            files = run.summary["files"] = [*sorted(path.name for path in staging.iterdir()), "report.html", SUMMARY]
+            files = run.summary["files"] = [*sorted(path.name for path in staging.iterdir()), SUMMARY, REPORT]
             text = json.dumps(run.summary, indent=1, default=_plain, ensure_ascii=False)
             (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
             run.summary.update(json.loads(text))
-            write_report(staging)
         for path in _earlier_files(output):
             path.unlink()
-        for name in files:
+        for name in files[:-1]:
             (staging / name).replace(output / name)
+        write_report(output)  # last, so that nothing in it can cost the results
     finally:
         shutil.rmtree(staging)
         if created and not any(output.iterdir()):

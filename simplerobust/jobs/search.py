@@ -12,8 +12,8 @@ from simplerobust.core.flex import gates
 from simplerobust.core.flex.estimator import DominantState, state_equations
 from simplerobust.core.flex.options import FlexOptions
 from simplerobust.core.flex.pixel_embedding import MOST_PARTICLES
+from simplerobust.core.flex.prevalence import Prevalence, prevalence
 from simplerobust.core.imaging import masks
-from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Poses
 from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.reconstruct import PosedHalf, half_map
@@ -24,9 +24,8 @@ from simplerobust.jobs.artifacts import fingerprint, write_artifacts
 from simplerobust.jobs.inputs import Inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly
 from simplerobust.jobs.run import Run
+from simplerobust.jobs.series import write_series
 from simplerobust.jobs.settings import FlexSettings
-
-_VIEWS_DISAGREE = 0.1  # raw against view-balanced share
 
 
 def _options(settings: FlexSettings, inputs: Inputs, run: Run) -> FlexOptions:
@@ -56,11 +55,8 @@ class Search:
             raise FallbackError(f"No dominant state ({state.fallback.code}). {state.fallback.value}")
         file, name = self.inputs.file, f"flex_dominant_iter{iteration:03d}"
         # The odd half is half set 1, and the even half is half set 2.
-        halves = (
-            {}
-            if state.fallback
-            else {f"{name}_odd_unfil.mrc": state.halves[0], f"{name}_even_unfil.mrc": state.halves[1]}
-        )
+        names = [] if state.fallback else [f"{name}_odd_unfil.mrc", f"{name}_even_unfil.mrc"]
+        halves = dict(zip(names, state.halves, strict=False))
         for file_name, half in halves.items():
             write_mrc(self.run.staging / file_name, half, file.particles.pixel_size, MODEL_SELECTED)
         provenance = {key: str(v) if isinstance(v, Path) else v for key, v in asdict(self.settings).items()}
@@ -85,20 +81,14 @@ class Search:
         """
         run, state, file = self.run, self.state, self.inputs.file
         if state.fallback:
-            assembly, rows, label = (
-                standard,
-                np.arange(len(file.table)),
-                f"all particles, fallback: {state.fallback.code}",
-            )
-            shares = {}
+            assembly, rows, shares = standard, np.arange(len(file.table)), {}
+            label = f"all particles, fallback: {state.fallback.code}"
         else:
             pair = state.landscapes[0].basins.selected, state.landscapes[1].basins.selected
-            assembly, rows, label = (
-                standard.alike(state.halves),
-                self._rows(pair),
-                MODEL_SELECTED,
-            )
-            shares = self._shares(pair) | {"clear_lead": self._leads_clearly(pair)}
+            assembly, rows, label = standard.alike(state.halves), self._rows(pair), MODEL_SELECTED
+            own = self._prevalence(pair)
+            rivals = [self._prevalence(other).share_interval[1] for other in state.matches if other != pair]
+            shares = asdict(own) | {"clear_lead": own.share_interval[0] > max(rivals, default=0)}
         file.write(run.staging / "dominant_particles.star", poses, rows)
         run.summary |= {key: self.found.pop(key) for key in ("status", "fallback_reason")}
         maps = write_assembly(run, assembly, "dominant", "dominant_", label)
@@ -106,39 +96,22 @@ class Search:
         if self.settings.all_basins:
             run.summary["states"] = self._write_states(halves, standard, poses)
         if self.settings.mode_series:
-            self._write_series()
+            write_series(run, state.landscapes, file.particles, self.settings.mode_series)
         return assembly
 
     def _rows(self, pair: tuple[int, int]) -> Array:
         halves = zip(self.inputs.file.halves, self.state.landscapes, pair, strict=True)
         return np.sort(np.concatenate([rows[half.basins.labels == basin] for rows, half, basin in halves]))
 
-    def _shares(self, pair: tuple[int, int]) -> dict[str, Any]:
-        """Of a state, given as its basin in each half."""
-        halves = [(half.basins, basin) for half, basin in zip(self.state.landscapes, pair, strict=True)]
-        raw, share = np.mean([np.array([b.raw_mass[i], b.view_mass[i]]) / len(b.labels) for b, i in halves], axis=0)
-        # Copies of one image are not independent samples.
-        copies = len(self.inputs.file.table) / (self.inputs.file.particles.image.max() + 1)
-        error = np.sqrt(copies) * np.linalg.norm([b.share_error(i) for b, i in halves]) / 2
-        # The halves' disagreement shows error in the modes, which their own statistics leave out.
-        error = max(error, np.ptp([b.view_mass[i] / len(b.labels) for b, i in halves]) / 2)
-        outvoted = all(b.raw_mass.argmax() != i and b.selected == i for b, i in halves)
-        return {
-            "view_balanced_share": round(share, 4),
-            "share_interval": np.clip([share - 1.96 * error, share + 1.96 * error], 0, 1).round(4),
-            "raw_share": round(raw, 4),
-            "views_disagree": bool(abs(raw - share) > _VIEWS_DISAGREE or outvoted),
-        }
-
-    def _leads_clearly(self, pair: tuple[int, int]) -> bool:
-        others = [self._shares(other)["share_interval"][1] for other in self.state.matches if other != pair]
-        return bool(self._shares(pair)["share_interval"][0] > max(others, default=0))
+    def _prevalence(self, pair: tuple[int, int]) -> Prevalence:
+        image = self.inputs.file.particles.image
+        return prevalence([half.basins for half in self.state.landscapes], pair, len(image) / (image.max() + 1))
 
     def _write_states(self, halves: list[PosedHalf], standard: Assembly, poses: Poses | None) -> list[dict[str, Any]]:
         """Every basin that both halves found, largest first."""
         run, landscapes, written = self.run, self.state.landscapes, []
         pairs = [pair for pair in self.state.matches if len(self._rows(pair)) >= 2 * gates.FEWEST_MEMBERS]
-        for number, pair in enumerate(sorted(pairs, key=lambda p: -self._shares(p)["view_balanced_share"]), 1):
+        for number, pair in enumerate(sorted(pairs, key=lambda p: -self._prevalence(p).view_balanced_share), 1):
             name, rows = f"state{number:02d}", self._rows(pair)
             run.workers.progress.stage(f"Reconstructing state {number}", len(rows))
             weights = [half.weights_of(basin) for half, basin in zip(landscapes, pair, strict=True)]
@@ -153,28 +126,10 @@ class Search:
             self.inputs.file.write(run.staging / f"{name}_particles.star", poses, rows)
             basins = [basin + 1 for basin in pair]
             written.append(
-                {"name": name, "basins": basins, "particles": len(rows), "junk": junk} | self._shares(pair) | figures
+                {"name": name, "basins": basins, "particles": len(rows), "junk": junk}
+                | asdict(self._prevalence(pair))
+                | figures
             )
         if not written:
             run.note("The halves have no separate states in common, so --all-basins wrote nothing.")
         return written
-
-    def _write_series(self) -> None:
-        """Half 1's denoised map along each of its modes, over the central 96% of its particles."""
-        half, particles = next(iter(self.state.landscapes), None), self.inputs.file.particles
-        if half is None or half.deformation is None:
-            self.run.note("No mode stands above the noise, so --mode-series wrote nothing.")
-            return
-        box, script = min(particles.box, 2 * len(half.deformation.mean)), []
-        centre = half.coordinates.mean(axis=0)
-        for mode, values in enumerate(half.coordinates.T):
-            low, high = np.quantile(values, [0.02, 0.98])
-            for frame, value in enumerate(np.linspace(low, high, self.settings.mode_series), 1):
-                volume = half.deformation.mean + half.deformation.change(
-                    np.where(np.arange(len(centre)) == mode, value, centre)
-                )
-                path = self.run.staging / f"mode{mode + 1}_frame{frame:02d}.mrc"
-                label = f"linear model of half 1, mode {mode + 1} at {value:.2f}"
-                write_mrc(path, resampled(volume, box), particles.field_angstrom / box, label)
-            script.append(f"open mode{mode + 1}_frame*.mrc vseries true\n")
-        (self.run.staging / "modes.cxc").write_text("".join(script), encoding="utf-8")

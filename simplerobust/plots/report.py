@@ -12,6 +12,8 @@ from simplerobust.plots import maps, states
 from simplerobust.plots.folder import RunFolder
 from simplerobust.plots.verdict import comparison_rows, verdict
 
+REPORT = "report.html"
+
 
 def _inline(draw: Callable[[RunFolder], Figure], run: RunFolder) -> str:
     buffer = io.BytesIO()
@@ -38,4 +40,4 @@ def write_report(folder: Path) -> None:
             figures={name: _inline(draw, run) for name, draw in figures.items()},
         )
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")
+    (folder / REPORT).write_text(page, encoding="utf-8")

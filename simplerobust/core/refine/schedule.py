@@ -86,7 +86,8 @@ class Refinement:
             search, total, (turn, accuracy) = self._align(count)
             renewed = self._renew_references(number)
             if count == everyone and self._due(number):
-                renewed = self._search(number) == (kind == "dominant")
+                now = "dominant" if self._search(number) else "standard"
+                renewed = now == kind
             # Only a new reference of the same kind shows whether the map still improves.
             gain = self.references.information / before - 1 if renewed and complete > 1 else np.inf
             if count < everyone and number > 1:
