@@ -68,7 +68,7 @@ def print_table(title: str, rows: list[dict[str, str]]) -> None:
 def parse(description: str | None, parts: dict[str, Callable]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
-    parser.add_argument("--seed", type=int, default=101, help="the first seed")
+    parser.add_argument("--seed", type=int, default=201, help="the first seed")
     parser.add_argument("--work", type=Path, default=CHECKOUT / "runs/benchmarks", help="folder for sets and runs")
     arguments = parser.parse_args()
     arguments.work = arguments.work.resolve()

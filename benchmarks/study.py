@@ -105,10 +105,10 @@ def rigid(work: Path) -> Cases:
 
 
 def limits(work: Path) -> Cases:
-    options = ["snr 0.02", "snr 0.01", "snr 0.005", "pose-error 3", "pose-error 4", "pose-error 8"]
-    return _fixed(
-        work, [f"two_state --{option}" for option in [*options, "particles 2000", "particles 600", "junk 0.5"]]
-    )
+    near = ["snr 0.02", "snr 0.01", "pose-error 3", "pose-error 4", "particles 2000", "junk 0.5"]
+    beyond = ["snr 0.005", "pose-error 8", "particles 600"]
+    cases = _fixed(work, [f"two_state --{option}" for option in near], range(2))
+    return cases | _fixed(work, [f"two_state --{option}" for option in beyond])
 
 
 def routes(work: Path) -> Cases:

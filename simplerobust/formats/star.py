@@ -19,7 +19,8 @@ def read_tables(path: Path) -> dict[str, pd.DataFrame]:
     try:
         blocks = starfile.read(path, always_dict=True, parse_as_string=_NAMES)
     except (ValueError, TypeError, KeyError) as error:
-        raise InputError(f"{path} is not a readable STAR file: {' '.join(str(error).split())}") from error
+        cause = " ".join(str(error).split())
+        raise InputError(f"{path} is not a STAR file, or its rows do not match its columns ({cause}).") from error
     return {name: pd.DataFrame([block]) if isinstance(block, dict) else block for name, block in blocks.items()}
 
 

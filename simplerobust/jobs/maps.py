@@ -40,11 +40,7 @@ def write_standard(
     particles = inputs.file.particles
     diameter = diameter or masks.estimate_diameter(halves[0] + halves[1])
     assembly = assemble(halves, particles.pixel_size, diameter, shared_shell)
-    if not assembly.is_independent(assembly.fsc):
-        run.note(
-            "The half maps agree only as far as their common reference forces them to, as pure noise would. "
-            "Do not trust this map: check the particles, their CTF values, the symmetry and the reference."
-        )
+    run.summary["independent"] = bool(assembly.is_independent(assembly.fsc))
     run.summary["mask_diameter_angstrom"] = round(diameter * particles.field_angstrom, 1)
     run.summary |= write_assembly(run, assembly, "map", "", "all particles")
     run.summary["map_label"] = "all particles"

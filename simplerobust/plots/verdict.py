@@ -2,6 +2,11 @@
 
 from typing import Any
 
+_NOISE_ONLY = (
+    "Do not trust this map: its halves agree only as far as their common reference forces them to, as pure noise "
+    "would. Check the particles, their CTF values, the symmetry and the reference."
+)
+
 
 def _resolution(figures: dict[str, Any], summary: dict[str, Any]) -> str:
     limit = summary["box"] * summary["pixel_size_angstrom"] / (summary["box"] // 2)
@@ -10,7 +15,7 @@ def _resolution(figures: dict[str, Any], summary: dict[str, Any]) -> str:
 
 
 def verdict(summary: dict[str, Any]) -> list[str]:
-    lines = []
+    lines = [] if summary["independent"] else [_NOISE_ONLY]
     if summary.get("status") == "accepted":
         dominant = summary["dominant"]
         low, high = dominant["share_interval"]

@@ -78,6 +78,7 @@ def test_pure_noise_claims_nothing_beyond_the_shared_shells(rigid, tmp_path):
     data = Simulated(tmp_path, replace(rigid.simulation, images=noise), rigid.states)
     summary = run("refine", data.unaligned, tmp_path / "run", reference=data.reference)
     assert summary["status"] == "fallback" and summary["resolution_angstrom"] >= 40
+    assert not summary["independent"] and "Do not trust" in (tmp_path / "run/report.html").read_text()
 
 
 @pytest.mark.parametrize(

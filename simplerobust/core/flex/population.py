@@ -15,8 +15,11 @@ from simplerobust.core.particles import spread_rows
 from simplerobust.core.types import Array
 
 _MOST_COMPONENTS = 8
-_DOUBTFUL_DIPS = (0.27, 0.7)  # the density between two components, over that at the lower one
-_BRIDGE_COST = 2.0  # log likelihood
+_HARMLESS_DIP = 0.7  # see `Population.dip`
+# The deepest dip that a bridge is tried on, and the log likelihood that it must gain. Components that
+# stretch towards each other look like pieces of one motion, so there the dip bears the burden of proof.
+_BRIDGE_IF_COMPACT, _BRIDGE_IF_STRETCHED = (0.27, 2.0), (0.2, -2.0)
+_STRETCHED = 0.58  # variance along the line between them
 _POOLED_WEIGHT = 5  # for each component, a bin leans on the overall shares as on this many particles
 _SAMPLE = 10000
 _NARROWEST = 0.02  # variance, in units of the noise's
@@ -180,25 +183,33 @@ def _bridge(population: Population, pair: list[int]) -> Population:
     )
 
 
-def _splits(population: Population) -> list[Population]:
-    return [_split(population, k) for k in range(len(population.shares))]
+def _splits(population: Population, size: float) -> list[tuple[Population, float]]:
+    """Each with the log likelihood that it must gain, by the Bayesian information criterion."""
+    count, d = population.means.shape
+    return [(_split(population, k), (d + 1) * (d + 2) / 4 * np.log(size)) for k in range(count)]
 
 
-def _bridges(population: Population) -> list[Population]:
+def _bridges(population: Population, _size: float) -> list[tuple[Population, float]]:
     """A bridge over each dip that is deep enough to matter, and shallow enough to be an artefact."""
-    pairs, count = [list(pair) for pair in combinations(range(len(population.shares)), 2)], len(population.shares)
-    dips = np.zeros((count, count))
+    count = len(population.shares)
+    pairs, dips = [list(pair) for pair in combinations(range(count), 2)], np.zeros((count, count))
     for pair in pairs:
         dips[*pair] = population.dip(*pair)
-    ridge = connected_components(dips >= _DOUBTFUL_DIPS[1], directed=False)[1]
-    return [_bridge(population, p) for p in pairs if dips[*p] > _DOUBTFUL_DIPS[0] and ridge[p[0]] != ridge[p[1]]]
+    ridge, bridges = connected_components(dips >= _HARMLESS_DIP, directed=False)[1], []
+    for pair in pairs:
+        line = np.subtract(*population.means[pair])
+        stretched = (population.covariances[pair] @ line @ line).min() > _STRETCHED * line @ line
+        deepest, cost = _BRIDGE_IF_STRETCHED if stretched else _BRIDGE_IF_COMPACT
+        if dips[*pair] > deepest and ridge[pair[0]] != ridge[pair[1]]:
+            bridges.append((_bridge(population, pair), cost))
+    return bridges
 
 
 def fit_population(evidence: Evidence, weights: Array) -> Population:
     """Split components for as long as the Bayesian information criterion gains, then try to fill the dips.
 
     That criterion fits a curved state as two straight pieces, with a false dip just at its peak.
-    A dip must therefore be earned: it stays only if a component placed in it fits no better.
+    A dip must therefore be earned: it stays only if a component placed in it does not fit.
     """
     rows = spread_rows(len(weights), _SAMPLE)
     evidence, weights = evidence[rows], weights[rows]
@@ -206,10 +217,11 @@ def fit_population(evidence: Evidence, weights: Array) -> Population:
     d = evidence.score.shape[1]
     start = Population(np.ones(1), np.zeros((1, d)), np.eye(d)[None])
     likelihood, population = _converge(start, evidence, weights, 50)
-    for propose, cost in ((_splits, (d + 1) * (d + 2) / 4 * np.log(weights.sum())), (_bridges, _BRIDGE_COST)):
-        while len(population.shares) < _MOST_COMPONENTS and (proposals := propose(population)):
-            trials = [_converge(proposal, evidence, weights, 6) for proposal in proposals]
-            better, larger = _converge(max(trials, key=lambda trial: trial[0])[1], evidence, weights, 50)
+    for propose in (_splits, _bridges):
+        while len(population.shares) < _MOST_COMPONENTS and (proposals := propose(population, weights.sum())):
+            trials = [(*_converge(proposal, evidence, weights, 6), cost) for proposal, cost in proposals]
+            _, best, cost = max(trials, key=lambda trial: trial[0] - trial[2])
+            better, larger = _converge(best, evidence, weights, 50)
             if better < likelihood + cost:
                 break
             likelihood, population = better, larger

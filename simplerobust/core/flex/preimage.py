@@ -19,6 +19,9 @@ RegressionWeights = NewType("RegressionWeights", Array)  # they add up to one
 Responsibilities = NewType("Responsibilities", Array)  # the largest is one
 
 _INFLATION, _MOST_INFLATIONS = 1.5, 10
+# The weights are exact only along the fitted modes. Elsewhere, as at high resolution, doubtful particles
+# bring in the other states, so the odds of membership are raised to this power.
+_FIRMNESS = 2.0
 _BROAD = 4.0  # times the basin's median squared distance from its peak
 # Variances in units of the noise's. A narrow basin is one conformation, and gets no slopes.
 _BROAD_VARIANCE = 1.5
@@ -97,7 +100,8 @@ def broad_kernel(posterior: Posterior, basins: Basins, basin: int, slopes: int) 
 
 def preimage_weights(posterior: Posterior, within: Array, kernel: Kernel, least_size: float) -> PreimageWeights:
     """`within` is `Basins.within`. The kernel widens until the effective number of particles reaches `least_size`."""
-    used = within.any(axis=0)
+    used, chance = within.any(axis=0), within.sum(axis=1, keepdims=True)
+    within = within * chance ** (_FIRMNESS - 1) / (chance**_FIRMNESS + np.abs(1 - chance) ** _FIRMNESS)
     within, d, slopes = within[:, used], len(kernel.target), kernel.slopes
     means = (posterior.means[:, used] - kernel.target) @ kernel.axes
     covariances = kernel.axes.T @ posterior.covariances[:, used] @ kernel.axes
