@@ -46,6 +46,10 @@ def _starting_poses(
 
 def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
     s, robust = settings, settings.robust_rec == "flex_dominant"
+    if not robust and (s.all_basins or s.mode_series or (s.focus_mask and not s.objfun_den)):
+        raise InputError("--all-basins, --mode-series and --focus-mask apply only with --robust-rec flex_dominant.")
+    if s.robust_rec_prior and s.robust_rec_period == 1:
+        raise InputError("--robust-rec-prior acts between searches, so it needs --robust-rec-period 2 or more.")
     if not robust and not s.objfun_den:
         return None
     weight = s.objfun_den_w * s.objfun_den
@@ -55,7 +59,7 @@ def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
 def refine_into(run: Run, settings: RefineSettings) -> None:
     inputs = read_inputs(settings, run)
     file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
-    reference = _reference(settings, file.particles, run)
+    plan, reference = _plan(settings, search), _reference(settings, file.particles, run)
     diameter = inputs.diameter or masks.estimate_diameter(reference)
     if not has_symmetry(reference, diameter, inputs.group):
         raise InputError(
@@ -73,7 +77,7 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
         workers.both(start, inputs.halves, file.halves),
         starting_references(reference, shell, diameter),
     )
-    refinement = Refinement(halves, references, _plan(settings, search), search.record, settings.max_rounds, workers)
+    refinement = Refinement(halves, references, plan, search.record, settings.max_rounds, workers)
     refinement.run()
     if not refinement.converged:
         run.note(f"The refinement had not converged after {settings.max_rounds} rounds (--max-rounds).")

@@ -20,8 +20,8 @@ def verdict(summary: dict[str, Any]) -> list[str]:
         dominant = summary["dominant"]
         low, high = dominant["share_interval"]
         lines.append(
-            "Both half sets found one broad state, with no other beside it. The dominant map shows its most common "
-            f"conformation, fitted from {dominant['particles']} of {summary['particles']} particles."
+            "Both half sets found one broad population: a continuous motion, or states too close to tell apart. "
+            "The dominant map is fitted at its peak, and may still hold some of the neighbouring conformations."
             if sum(row["basin"] > 0 for row in dominant["basins"]) == 2
             else "Both half sets found the same dominant state: "
             f"{dominant['view_balanced_share']:.0%} of the population "

@@ -75,6 +75,7 @@ def test_reconstruction_of_real_particles(shared, relion, tmp_path):
     curve = shell_correlation(mrcfile.read(tmp_path / "half1.mrc"), mrcfile.read(tmp_path / "run/half1.mrc"))
     assert curve[1:24].min() > 0.97
     assert summary["resolution_angstrom"] < 9.4
+    assert run("dominant", star, tmp_path / "states", symmetry="D2")["status"] == "fallback"
 
 
 def relion_readable(star, folder):

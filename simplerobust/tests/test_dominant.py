@@ -111,6 +111,21 @@ def test_a_failed_gate_never_takes_the_second_basin(limit, value, reason, two_st
     assert np.array_equal(mrcfile.read(tmp_path / "dominant.mrc"), mrcfile.read(result[0] / "map.mrc"))
 
 
+def test_a_graph_in_pieces_falls_back(two_states, tmp_path):
+    summary = run("dominant", two_states.posed, tmp_path, embedding="pixel_graph", k_nn=1, nang_nbrs=2, neigs=2)
+    assert summary["fallback_reason"] == "graph_disconnected"
+
+
+def test_failed_algebra_and_invalid_maps_fall_back(two_states, tmp_path, monkeypatch):
+    def fail(_):
+        raise np.linalg.LinAlgError
+
+    maps = [np.full((16, 16, 16), np.nan)] * 2
+    assert gates.check_maps(maps, maps, 0.8)[0] is gates.Fallback.INVALID_MAP
+    monkeypatch.setattr(np.linalg, "cholesky", fail)
+    assert run("dominant", two_states.posed, tmp_path)["fallback_reason"] == "embedding_failed"
+
+
 @pytest.mark.parametrize("options", [{"estimator": "responsibility"}, {"view_balance": False}, {"flex_resolution": 22}])
 def test_other_routes_find_the_same_state(options, two_states, tmp_path):
     run("dominant", two_states.posed, tmp_path, **options)

@@ -41,6 +41,8 @@ def test_the_demo_beats_the_standard_map(tmp_path, capsys):
         ("dominant {posed} --focus-mask {reference}", "is not a mask"),
         ("dominant {posed} --symmetry-expand", "needs a --symmetry"),
         ("refine {posed} --reference {reference} --symmetry D2", "does not have D2 symmetry"),
+        ("refine {posed} --reference {reference} --robust-rec none --all-basins", "apply only with --robust-rec"),
+        ("refine {posed} --reference {reference} --robust-rec-prior 1", "needs --robust-rec-period"),
         ("refine {posed}", "--reference"),
         ("refine {posed} --reference {posed}", "MRC file"),
         ("refine {posed} --reference {reference} --robust-rec maybe", "one of flex_dominant, none"),
