@@ -106,16 +106,15 @@ def main() -> None:
     )
     command = "relion_reconstruct", "--i", "exact.star", "--o", work / "unit.mrc", "--ctf"
     unit = statistics.median(timed(*command, cwd=folder).cpu for _ in range(3))
-    rows = []
     for name in arguments.parts:
-        results = parts[name](work, arguments.seed)
+        results, rows = parts[name](work, arguments.seed), []
         peer = results["RELION"][0]
         for program, (cost, accuracy) in results.items():
             rows.append({
                 "Job": name, "Program": program, "CPU s": f"{cost.cpu:.1f}", "Wall s": f"{cost.wall:.1f}",
                 "Units": f"{cost.cpu / unit:.2f}", "Speed-up": f"{peer.cpu / cost.cpu:.1f}", "Accuracy": accuracy,
             })  # fmt: skip
-    print_table(f"One unit is {unit:.2f} CPU seconds.", rows)
+        print_table(f"One unit is {unit:.2f} CPU seconds.", rows)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,8 @@ from typing import Any
 
 _NOISE_ONLY = (
     "Do not trust this map: its halves agree only as far as their common reference forces them to, as pure noise "
-    "would. Check the particles, their CTF values, the symmetry and the reference."
+    "would. Check the particles, their CTF values, the symmetry and the reference. Very noisy particles may need "
+    "a finer --initial-resolution, or poses from another program."
 )
 
 
