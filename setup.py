@@ -21,7 +21,9 @@ setup(
         "scipion-em>=3.11",
         "scipion-pyworkflow>=3.11",
         "numpy",
-        "scipy",
+        # Scipion's own choice, repeated so that pip does not try every other release and build one from source.
+        "scipy<=1.10.0; python_version < '3.12'",
+        "scipy==1.11.2; python_version >= '3.12'",
         "matplotlib",
         "mrcfile",
         "numba>=0.68",
