@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from simplerobust.jobs import Progress
-from simplerobust.plots.verdict import comparison_rows, verdict
+from simplerobust.plots.names import REPORT
 
 
 class Display(Progress):
@@ -43,11 +43,11 @@ class Display(Progress):
         self._console.print(text)
 
     def result(self, summary: dict[str, Any]) -> None:
-        self._console.print("", *verdict(summary), sep="\n")
-        if "truth" in summary:
-            header, *rows = comparison_rows(summary)
+        self._console.print("", *summary["verdict"], sep="\n")
+        if "table" in summary:
+            header, *rows = summary["table"]
             table = Table(*header)
             for row in rows:
                 table.add_row(*row)
             self._console.print(table)
-        self._console.print(f"Report: {summary['settings']['output']}/report.html")
+        self._console.print(f"Report: {summary['settings']['output']}/{REPORT}")

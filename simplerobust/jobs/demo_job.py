@@ -12,8 +12,9 @@ from simplerobust.formats.mrc import read_map, write_mrc
 from simplerobust.formats.particles import read_particles
 from simplerobust.formats.simulated import write_simulation
 from simplerobust.jobs.refine_job import refine_into
-from simplerobust.jobs.run import running
+from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import DemoSettings, RefineSettings
+from simplerobust.plots.verdict import comparison_rows
 
 _BOX, _PIXEL_SIZE, _SNR = 48, 5.0, 0.07
 _ARM_DEGREES, _SHARES = [0.0, 24.0], [0.6, 0.4]
@@ -21,7 +22,7 @@ _SCORED_SHELLS = slice(4, 19)  # 60 to 13 Å
 
 
 def demo(settings: DemoSettings, progress: Progress | None = None) -> dict[str, Any]:
-    with running("demo", settings, progress) as run:
+    with running_3d("demo", settings, progress) as run:
         run.workers.progress.stage("Simulating a molecule with two states")
         rng, folder = np.random.default_rng(settings.seed), run.staging
         molecule = Molecule.grow(rng)
@@ -50,4 +51,5 @@ def demo(settings: DemoSettings, progress: Progress | None = None) -> dict[str, 
             rows = read_particles(folder / f"{star}.star", folder).stacks.numbers - 1
             truth[name] = score_map(placed, states, moving, _SCORED_SHELLS) | score_selection(simulation.state, rows)
         run.summary["truth"] = truth
+        run.summary["table"] = comparison_rows(truth)
     return run.summary

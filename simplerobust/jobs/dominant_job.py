@@ -9,7 +9,8 @@ from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import write_standard
-from simplerobust.jobs.run import Run, running
+from simplerobust.jobs.run import Run
+from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
 from simplerobust.jobs.settings import DominantSettings
 
@@ -24,7 +25,7 @@ def _expanded(inputs: Inputs, settings: DominantSettings, run: Run) -> Inputs:
 
 
 def dominant(settings: DominantSettings, progress: Progress | None = None) -> dict[str, Any]:
-    with running("dominant", settings, progress) as run:
+    with running_3d("dominant", settings, progress) as run:
         inputs = read_inputs(settings, run)
         if settings.symmetry_expand:
             inputs = _expanded(inputs, settings, run)

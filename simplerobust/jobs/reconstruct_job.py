@@ -6,12 +6,12 @@ from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.jobs.inputs import read_inputs
 from simplerobust.jobs.maps import write_standard
-from simplerobust.jobs.run import running
+from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import ReconstructSettings
 
 
 def reconstruct(settings: ReconstructSettings, progress: Progress | None = None) -> dict[str, Any]:
-    with running("reconstruct", settings, progress) as run:
+    with running_3d("reconstruct", settings, progress) as run:
         inputs = read_inputs(settings, run)
         halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
         write_standard(run, inputs, halves, inputs.poses(), inputs.diameter)

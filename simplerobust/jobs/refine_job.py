@@ -16,7 +16,8 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly, write_mask, write_standard
-from simplerobust.jobs.run import Run, running
+from simplerobust.jobs.run import Run
+from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
 from simplerobust.jobs.settings import RefineSettings
 
@@ -98,6 +99,6 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
 
 
 def refine(settings: RefineSettings, progress: Progress | None = None) -> dict[str, Any]:
-    with running("refine", settings, progress) as run:
+    with running_3d("refine", settings, progress) as run:
         refine_into(run, settings)
     return run.summary

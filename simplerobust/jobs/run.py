@@ -7,9 +7,10 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -18,10 +19,9 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
 from simplerobust.jobs.settings import JobSettings
-from simplerobust.plots.report import REPORT, write_report
+from simplerobust.plots.names import REPORT, SUMMARY
 
 FORMAT_VERSION = 1
-SUMMARY = "summary.json"
 _STAGING = ".unfinished_"
 
 
@@ -52,7 +52,8 @@ def _check_output(settings: JobSettings) -> None:
     output = settings.output
     if output.exists() and not output.is_dir():
         raise InputError(f"{output} is a file; --output needs a folder.")
-    for value in asdict(settings).values():
+    values = [each if isinstance(each, tuple | list) else [each] for each in asdict(settings).values()]
+    for value in chain.from_iterable(values):
         if (
             isinstance(value, Path)
             and value.is_file()
@@ -70,7 +71,10 @@ def _plain(value: Any) -> Any:
 
 
 @contextmanager
-def running(job: str, settings: JobSettings, progress: Progress | None) -> Iterator[Run]:
+def running(
+    job: str, settings: JobSettings, progress: Progress | None, write_report: Callable[[Path], None]
+) -> Iterator[Run]:
+    """The job sets the summary's `verdict`: its result as lines of plain words. It may add a `table`, header first."""
     started, output = time.monotonic(), settings.output
     _check_output(settings)
     created = not output.exists()
@@ -84,9 +88,9 @@ def running(job: str, settings: JobSettings, progress: Progress | None) -> Itera
         with Workers(settings.threads or cores, progress) as workers:
             run = Run(output, staging, workers)
             run.summary = {"format_version": FORMAT_VERSION, "version": __version__, "job": job, "notes": []}
+            run.summary["settings"] = asdict(settings)
             yield run
             workers.progress.stage("Writing the report")
-            run.summary["settings"] = asdict(settings)
             run.summary["wall_seconds"] = round(time.monotonic() - started, 1)
             files = run.summary["files"] = [*sorted(path.name for path in staging.iterdir()), SUMMARY, REPORT]
             text = json.dumps(run.summary, indent=1, default=_plain, ensure_ascii=False)

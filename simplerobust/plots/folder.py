@@ -1,6 +1,5 @@
 """Reading a run folder."""
 
-import json
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -9,12 +8,13 @@ import pandas as pd
 
 from simplerobust.core.types import Array
 from simplerobust.formats.mrc import MrcFile
+from simplerobust.plots.names import read_summary
 
 
 class RunFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
-        self.summary: dict[str, Any] = json.loads((path / "summary.json").read_text(encoding="utf-8"))
+        self.summary = read_summary(path)
         self.accepted = self.summary.get("status") == "accepted"
         self.basins: list[dict[str, Any]] = self.summary.get("dominant", {}).get("basins", [])
 

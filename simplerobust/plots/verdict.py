@@ -49,9 +49,8 @@ def verdict(summary: dict[str, Any]) -> list[str]:
     return [*lines, f"Standard map of all {summary['particles']} particles: {_resolution(summary, summary)}."]
 
 
-def comparison_rows(summary: dict[str, Any]) -> list[list[str]]:
+def comparison_rows(truth: dict[str, Any]) -> list[list[str]]:
     """The demo's table, header first."""
-    truth = summary["truth"]
     rows = [["", "Standard map", "Dominant map", "Truth"]]
     for label, key, style in (
         ("FSC with the true arm", "arm_fsc", ".3f"),

@@ -1,0 +1,17 @@
+"""What the 3D jobs' runs have in common."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from simplerobust.core.progress import Progress
+from simplerobust.jobs.run import Run, running
+from simplerobust.jobs.settings import JobSettings
+from simplerobust.plots.report import write_report
+from simplerobust.plots.verdict import verdict
+
+
+@contextmanager
+def running_3d(job: str, settings: JobSettings, progress: Progress | None) -> Iterator[Run]:
+    with running(job, settings, progress, write_report) as run:
+        yield run
+        run.summary["verdict"] = verdict(run.summary)

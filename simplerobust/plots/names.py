@@ -1,0 +1,12 @@
+"""The two files that every run folder holds."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+SUMMARY = "summary.json"
+REPORT = "report.html"
+
+
+def read_summary(folder: Path) -> dict[str, Any]:
+    return json.loads((folder / SUMMARY).read_text(encoding="utf-8"))
