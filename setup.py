@@ -14,7 +14,7 @@ setup(
     license="GPL-3.0-only",
     keywords="scipion scipion-3 cryo-em single-particle",
     packages=find_packages(include=["simplerobust*"]),
-    package_data={"": ["*.j2", "*.json", "*.conf", "*.png", "*.template"]},
+    package_data={"": ["*.j2", "*.txt", "*.json", "*.conf", "*.png", "*.template"]},
     python_requires=">=3.11,<3.13",
     # Scipion fixes the versions of NumPy, SciPy, matplotlib and mrcfile.
     install_requires=[

@@ -3,11 +3,11 @@
 import sys
 from dataclasses import MISSING
 
+from simplerobust.jobs import ALL_JOBS
 from simplerobust.jobs.declaration import Setting
-from simplerobust.jobs.settings import JOBS
 
 HEAD = """\
-.. Written by `make docs` from simplerobust/jobs/settings.py.
+.. Written by `make docs` from the settings classes in simplerobust/jobs.
 
 Settings
 ========
@@ -29,7 +29,7 @@ def table(title: str, settings: dict[Setting, list[str]]) -> str:
     rows = [["Option", "Commands", "Default", "Allowed", "Meaning"]]
     for setting, jobs in settings.items():
         meaning = setting.help + (f" Only with ``{setting.condition}``." if setting.only_with else "")
-        commands = "all" if len(jobs) == len(JOBS) else ", ".join(jobs)
+        commands = "all" if len(jobs) == len(ALL_JOBS) else ", ".join(jobs)
         rows.append([f"``{setting.flag}``", commands, default(setting), setting.allowed, meaning])
     lines = [f"   {' ' if column else '*'} - {cell}".rstrip() for row in rows for column, cell in enumerate(row)]
     return f"\n{title}\n{'-' * len(title)}\n\n.. list-table::\n   :header-rows: 1\n\n" + "\n".join(lines) + "\n"
@@ -37,9 +37,9 @@ def table(title: str, settings: dict[Setting, list[str]]) -> str:
 
 def main() -> None:
     used: dict[Setting, list[str]] = {}
-    for job in sorted(JOBS, key=lambda name: name == "demo"):
-        for setting in JOBS[job].declarations():
-            used.setdefault(setting, []).append(job)
+    for job in sorted(ALL_JOBS, key=lambda name: name == "demo"):
+        for setting in ALL_JOBS[job].declarations():
+            used.setdefault(setting, []).append(job.replace("_", " "))
     text = HEAD
     for title, advanced in (("Common", False), ("Advanced", True)):
         text += table(title, {setting: jobs for setting, jobs in used.items() if setting.advanced == advanced})

@@ -10,19 +10,20 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 from simplerobust import __version__, jobs
+from simplerobust.jobs import ALL_JOBS
 from simplerobust.jobs.declaration import Setting
-from simplerobust.jobs.settings import JOBS
 
 
 def _parameter(setting: Setting) -> inspect.Parameter:
     text = setting.help + (f" Allowed: {setting.allowed}." if setting.allowed else "")
     if setting.positional:
-        info = typer.Argument(help=text, metavar=setting.flag)
+        info = typer.Argument(help=text, metavar=setting.flag + "..." * setting.many)
     else:
         panel = None if not setting.advanced else f"With {setting.condition}" if setting.only_with else "Advanced"
         flag = f"{setting.flag}/--no-{setting.flag[2:]}" if setting.default is True else setting.flag
         info = typer.Option(flag, help=text, rich_help_panel=panel)
-    kind: Any = setting.kind | None if setting.default is None else setting.kind
+    kind: Any = list[setting.kind] if setting.many else setting.kind  # type: ignore[name-defined]
+    kind = kind | None if setting.default is None else kind
     default = inspect.Parameter.empty if setting.default is MISSING else setting.default
     return inspect.Parameter(
         setting.name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, info]
@@ -33,12 +34,12 @@ def _command(name: str) -> Callable[..., None]:
     def run(**values: Any) -> None:
         from simplerobust.cli.display import Display
 
-        settings = JOBS[name](**values)
+        settings = ALL_JOBS[name](**values)
         with Display() as display:
             summary = getattr(jobs, name)(settings, display)
         display.result(summary)
 
-    parameters = [_parameter(setting) for setting in JOBS[name].declarations()]
+    parameters = [_parameter(setting) for setting in ALL_JOBS[name].declarations()]
     run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
@@ -67,12 +68,14 @@ def main(arguments: list[str] | None = None) -> None:
     # Jobs run their own threads. Said before NumPy loads, this also spares BLAS starting its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, callback=_root)
-    for name, settings in JOBS.items():
-        app.command(name, help=settings.__doc__)(_command(name))
+    groups = {"": app, "cavg": typer.Typer(help="Select good 2D class averages.")}
+    app.add_typer(groups["cavg"], name="cavg")
+    for name, settings in ALL_JOBS.items():
+        group, _, command = name.rpartition("_")
+        groups[group].command(command, help=settings.__doc__)(_command(name))
+    arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        code = app(
-            (sys.argv[1:] if arguments is None else arguments) or ["--help"], "simplerobust", standalone_mode=False
-        )
+        code = app([*arguments, *["--help"] * (" ".join(arguments) in groups)], "simplerobust", standalone_mode=False)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
     except jobs.InputError as error:

@@ -9,9 +9,24 @@ from typing import Any
 
 from simplerobust.core.progress import Progress
 from simplerobust.errors import FallbackError, InputError
+from simplerobust.formats.cavg.catalogue import preset_names
+from simplerobust.jobs.cavg.settings import (
+    CLASS_JOBS,
+    CavgAnalyzeSettings,
+    CavgApplySettings,
+    CavgLearnSettings,
+    CavgPromoteSettings,
+)
 from simplerobust.jobs.settings import JOBS, DemoSettings, DominantSettings, ReconstructSettings, RefineSettings
 
+ALL_JOBS = JOBS | CLASS_JOBS
+
 __all__ = [
+    "ALL_JOBS",
+    "CavgAnalyzeSettings",
+    "CavgApplySettings",
+    "CavgLearnSettings",
+    "CavgPromoteSettings",
     "DemoSettings",
     "DominantSettings",
     "FallbackError",
@@ -19,10 +34,11 @@ __all__ = [
     "Progress",
     "ReconstructSettings",
     "RefineSettings",
+    "preset_names",
 ]
 
 
 def __getattr__(name: str) -> Any:
-    if name in JOBS:
-        return getattr(import_module(f"{__name__}.{name}_job"), name)
+    if name in ALL_JOBS:
+        return getattr(import_module(f"{__name__}.{name.replace('_', '.')}_job"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -16,6 +16,7 @@ class Setting:
     name: str
     kind: type
     default: Any  # MISSING if the setting is required; None if it is worked out when left out
+    many: bool  # a tuple of one or more values of `kind`
     help: str
     unit: str = ""
     limits: tuple[float, float] | None = None
@@ -44,6 +45,14 @@ class Setting:
     def checked(self, value: Any) -> Any:
         if value is None and self.default is None:
             return None
+        if not self.many:
+            return self._checked_one(value)
+        values = value if isinstance(value, list | tuple) else [value]
+        if not values:
+            raise InputError(f"{self.flag} is empty.")
+        return tuple(map(self._checked_one, values))
+
+    def _checked_one(self, value: Any) -> Any:
         accepted = {Path: (str, Path), float: numbers.Real, int: numbers.Integral}.get(self.kind, self.kind)
         if not isinstance(value, accepted):  # type: ignore[arg-type]
             raise InputError(f"{self.flag} must be of type {self.kind.__name__}, not {value!r}.")
@@ -68,7 +77,8 @@ class Declared:
     def declarations(cls) -> list[Setting]:
         hints = typing.get_type_hints(cls)
         kinds = {name: (typing.get_args(hint) or [hint])[0] for name, hint in hints.items()}
-        settings = [Setting(f.name, kinds[f.name], f.default, **f.metadata) for f in fields(cls)]
+        many = {name: typing.get_origin(hint) is tuple for name, hint in hints.items()}
+        settings = [Setting(f.name, kinds[f.name], f.default, many[f.name], **f.metadata) for f in fields(cls)]
         return sorted(settings, key=lambda s: (not s.positional, s.default is not MISSING, s.advanced))
 
     def __post_init__(self) -> None:

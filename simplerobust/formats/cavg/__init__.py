@@ -1,0 +1,1 @@
+"""Files of class averages, their tables and their models."""
