@@ -1,0 +1,1 @@
+"""The quality of 2D class averages."""
