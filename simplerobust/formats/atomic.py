@@ -7,6 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 
+def flush_to_disk(path: Path) -> None:
+    """Make a file that is already written outlast a power cut."""
+    with path.open("r+b") as file:
+        os.fsync(file.fileno())
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` once all of it is on the disk."""
@@ -14,8 +20,7 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     try:
         with partial.open("wb") as file:
             yield file
-            file.flush()
-            os.fsync(file.fileno())
+        flush_to_disk(partial)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)

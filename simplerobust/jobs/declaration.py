@@ -23,6 +23,7 @@ class Setting:
     choices: tuple[str, ...] = ()
     positional: bool = False
     advanced: bool = False
+    free_on_resume: bool = False  # it says where or how a run computes, not what
     only_with: tuple[str, object] | None = None  # another setting's name and value
 
     @property

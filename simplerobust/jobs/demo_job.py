@@ -37,7 +37,7 @@ def demo(settings: DemoSettings, progress: Progress | None = None) -> dict[str, 
             "reference": folder / "reference.mrc",
             "data_folder": folder,
         }
-        refine_into(run, RefineSettings(output=run.output, seed=settings.seed, **inputs))
+        refine_into(run, RefineSettings(output=run.output, seed=settings.seed, **inputs), resumable=False)
 
         poses, major = read_particles(folder / "particles.star", folder).poses, simulation.state == 0
         assert poses is not None

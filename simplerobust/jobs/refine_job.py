@@ -16,6 +16,7 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly, write_mask, write_standard
+from simplerobust.jobs.resume import Checkpoints
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -57,7 +58,7 @@ def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
     return RobustPlan(search.options, robust, s.robust_rec_start, s.robust_rec_period, s.robust_rec_prior, weight)
 
 
-def refine_into(run: Run, settings: RefineSettings) -> None:
+def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> None:
     inputs = read_inputs(settings, run)
     file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
     plan, reference = _plan(settings, search), _reference(settings, file.particles, run)
@@ -67,6 +68,7 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
             f"{settings.reference} does not have {inputs.group.name} symmetry about RELION's axes: "
             "check --symmetry, or align the map with relion_align_symmetry."
         )
+    checkpoints = Checkpoints(run, settings, file)
     poses = _starting_poses(settings, inputs, reference, diameter, run)
     inputs.keep_in_memory(run)
 
@@ -79,7 +81,10 @@ def refine_into(run: Run, settings: RefineSettings) -> None:
         starting_references(reference, shell, diameter),
     )
     refinement = Refinement(halves, references, plan, search.record, settings.max_rounds, workers)
-    refinement.run()
+    if checkpoints.state:
+        refinement.restore(checkpoints.state)
+        run.note(f"Resumed from a checkpoint in round {len(refinement.rounds) + 1}.")
+    refinement.run(checkpoints.save if resumable else lambda state: None)
     if not refinement.converged:
         run.note(f"The refinement had not converged after {settings.max_rounds} rounds (--max-rounds).")
 

@@ -1,11 +1,10 @@
-"""A run folder, from its checks to its summary and report."""
+"""A run, from its checks to its summary and report."""
 
 from __future__ import annotations
 
+import errno
 import json
 import os
-import shutil
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,57 +16,68 @@ from typing import Any
 from simplerobust import __version__
 from simplerobust.core.passes import Workers
 from simplerobust.core.progress import Progress
-from simplerobust.errors import InputError
+from simplerobust.jobs.output import (
+    claimed,
+    has_checkpoint,
+    publish,
+    refuse_earlier_run,
+    refuse_inputs_in,
+    staged_files,
+)
 from simplerobust.jobs.settings import JobSettings
-from simplerobust.plots.names import REPORT, SUMMARY
+from simplerobust.plots.names import REPORT, SUMMARY, read_summary
 
 FORMAT_VERSION = 1
-_STAGING = ".unfinished_"
+
+
+class AlreadyFinished(Exception):
+    """The run that was to be resumed has nothing left to compute."""
 
 
 @dataclass
 class Run:
-    """A job writes into `staging`; its files reach `output` only once all of them are whole."""
+    """A job writes into `staging`, which a checkpoint may move. Files reach `output` only once all are whole."""
 
     output: Path
     staging: Path
     workers: Workers
     summary: dict[str, Any] = field(default_factory=dict)
+    started: float = field(default_factory=time.monotonic)
 
     def note(self, text: str) -> None:
         self.summary["notes"].append(text)
         self.workers.progress.note(text)
 
 
-def _earlier_files(output: Path) -> list[Path]:
-    """What an earlier run wrote here, by its own account."""
-    try:
-        names = set(json.loads((output / SUMMARY).read_text(encoding="utf-8"))["files"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return []
-    return [path for path in output.iterdir() if path.name in names and path.is_file()]
-
-
-def _check_output(settings: JobSettings) -> None:
-    output = settings.output
-    if output.exists() and not output.is_dir():
-        raise InputError(f"{output} is a file; --output needs a folder.")
+def _given_paths(settings: JobSettings) -> list[Path]:
     values = [each if isinstance(each, tuple | list) else [each] for each in asdict(settings).values()]
-    for value in chain.from_iterable(values):
-        if (
-            isinstance(value, Path)
-            and value.is_file()
-            and output.resolve() in (value.resolve().parent, value.parent.resolve())
-        ):
-            raise InputError(
-                f"{output} holds the input {value.name}, which a result could replace: choose another --output."
-            )
-    if not settings.overwrite and any(not path.name.startswith(".") for path in output.glob("*")):
-        raise InputError(f"{output} is not empty: choose another --output, or pass --overwrite.")
+    return [value for value in chain.from_iterable(values) if isinstance(value, Path)]
 
 
 def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _finish(run: Run) -> None:
+    run.summary["wall_seconds"] = round(time.monotonic() - run.started, 1)
+    run.summary["files"] = [*(path.name for path in staged_files(run.staging)), SUMMARY, REPORT]
+    (run.staging / SUMMARY).write_text(json.dumps(run.summary, indent=1, default=_plain) + "\n", encoding="utf-8")
+    publish(run.staging, run.output)
+
+
+@contextmanager
+def _explaining_stops(output: Path, progress: Progress) -> Iterator[None]:
+    advice = "The last checkpoint is whole: the same command with --resume continues from it."
+    try:
+        yield
+    except KeyboardInterrupt:
+        progress.note("Stopped. " + advice if has_checkpoint(output) else "Stopped.")
+        raise
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        cause = f"{error.strerror} while writing to {output}: make room."
+        raise OSError(error.errno, f"{cause} {advice}" if has_checkpoint(output) else cause) from error
 
 
 @contextmanager
@@ -75,33 +85,22 @@ def running(
     job: str, settings: JobSettings, progress: Progress | None, write_report: Callable[[Path], None]
 ) -> Iterator[Run]:
     """The job sets the summary's `verdict`: its result as lines of plain words. It may add a `table`, header first."""
-    started, output = time.monotonic(), settings.output
-    _check_output(settings)
-    created = not output.exists()
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-        staging = Path(tempfile.mkdtemp(prefix=_STAGING, dir=output))
-    except OSError as error:
-        raise InputError(f"Cannot write to {output}: {error.strerror}.") from error
+    output, progress = settings.output, progress or Progress()
+    refuse_inputs_in(output, _given_paths(settings))
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    try:
+    with _explaining_stops(output, progress), claimed(output, progress) as staging:
+        resuming = getattr(settings, "resume", False) and (has_checkpoint(output) or (output / SUMMARY).is_file())
+        if not (settings.overwrite or resuming):
+            refuse_earlier_run(output)
         with Workers(settings.threads or cores, progress) as workers:
             run = Run(output, staging, workers)
             run.summary = {"format_version": FORMAT_VERSION, "version": __version__, "job": job, "notes": []}
             run.summary["settings"] = asdict(settings)
-            yield run
-            workers.progress.stage("Writing the report")
-            run.summary["wall_seconds"] = round(time.monotonic() - started, 1)
-            files = run.summary["files"] = [*sorted(path.name for path in staging.iterdir()), SUMMARY, REPORT]
-            text = json.dumps(run.summary, indent=1, default=_plain, ensure_ascii=False)
-            (staging / SUMMARY).write_text(text + "\n", encoding="utf-8")
-            run.summary.update(json.loads(text))
-        for path in _earlier_files(output):
-            path.unlink()
-        for name in files[:-1]:
-            (staging / name).replace(output / name)
+            try:
+                yield run
+                _finish(run)
+            except AlreadyFinished:
+                progress.note("This run had already finished.")
+        run.summary = read_summary(output)
+        progress.stage("Writing the report")
         write_report(output)  # last, so that nothing in it can cost the results
-    finally:
-        shutil.rmtree(staging)
-        if created and not any(output.iterdir()):
-            output.rmdir()

@@ -10,8 +10,10 @@ from simplerobust.jobs.declaration import Declared, setting
 @dataclass(frozen=True, kw_only=True)
 class JobSettings(Declared):
     output: Path = setting("Folder for the results.")
-    threads: int | None = setting("Threads to use; by default one for each available core.", None, limits=(1, 1024))
-    overwrite: bool = setting("Replace the results of an earlier run in the output folder.", False)
+    threads: int | None = setting(
+        "Threads to use; by default one for each available core.", None, limits=(1, 1024), free_on_resume=True
+    )
+    overwrite: bool = setting("Replace the results of an earlier run in the output folder.", False, free_on_resume=True)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +113,11 @@ class RefineSettings(FlexSettings):
     """Refine poses in independent half sets, towards the dominant conformation."""
 
     reference: Path = setting("Starting map, at any box, pixel size and intensity scale.")
+    resume: bool = setting(
+        "Continue the run in the output folder from its last checkpoint, or start it if there is none.",
+        False,
+        free_on_resume=True,
+    )
     robust_rec: str = setting(
         "Whether to refine towards the dominant state, or only the average of all particles.",
         "flex_dominant",

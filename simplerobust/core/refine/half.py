@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from simplerobust.core.imaging.backproject import NormalEquations
@@ -12,7 +14,7 @@ from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.align import SLOTS, Aligner, Blend
 from simplerobust.core.refine.candidates import Candidates
-from simplerobust.core.refine.noise import image_noise, residual_noise
+from simplerobust.core.refine.noise import Noise, image_noise, residual_noise
 from simplerobust.core.refine.polish import Priors
 from simplerobust.core.refine.reconstruct import Insertions, accumulate, map_lattice
 from simplerobust.core.types import Array
@@ -47,6 +49,17 @@ class HalfSet:
     @property
     def poses(self) -> Poses:
         return self.candidates.best
+
+    def state(self) -> dict[str, Any]:
+        """All that changes from round to round but `blend`, for a checkpoint."""
+        parts = {name: vars(getattr(self, name)) for name in ("noise", "candidates", "priors")}
+        rng = self.rng.bit_generator.state
+        return parts | {"lost": self.lost, "mature": self.mature, "rows": self.rows, "rng": rng}
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.noise, self.candidates = Noise(**state["noise"]), Candidates(**state["candidates"])
+        self.priors, self.rng.bit_generator.state = Priors(**state["priors"]), state["rng"]
+        self.lost, self.mature, self.rows = state["lost"], state["mature"], state["rows"]
 
     def align(self, reference: Array, fsc: Array, radius: int, count: int) -> tuple[float, float]:
         """Update the poses of `count` particles, then the noise and the priors.

@@ -5,14 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import zip_longest
+from typing import Any
 
 import numpy as np
 
 from simplerobust.core.flex.estimator import DominantState, find_dominant_state
+from simplerobust.core.flex.landscape import Deformation, Landscape
 from simplerobust.core.flex.options import FlexOptions
 from simplerobust.core.flex.representatives import Representatives
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.volumes import last_shell
+from simplerobust.core.particles import Poses
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.assembly import FSC_THRESHOLD
 from simplerobust.core.refine.half import HalfSet
@@ -26,6 +29,9 @@ _LARGEST_SUBSET = 20000
 _GLOBAL_GAIN = 0.02
 _LOCAL_GAIN = 0.004
 _PRIOR_DECAY = 0.5  # in each round
+_PLAIN_STATE = ("_searched", "_trusted", "_denoised", "_count", "_complete", "_aligned")
+
+Denoised = dict[str, Any]  # what a half's `Representatives` are made from
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,17 @@ class Round:
     accuracy_degrees: float  # the median posterior deviation
 
 
+def _denoised(half: HalfSet, landscape: Landscape | None) -> Denoised | None:
+    if landscape is None or landscape.deformation is None:
+        return None
+    return {
+        "poses": vars(half.poses[np.arange(len(half.particles))]),
+        "deformation": vars(landscape.deformation),
+        "coordinates": landscape.coordinates,
+        "radius": landscape.radius,
+    }
+
+
 @dataclass
 class Refinement:
     """`found` is told the round and the result of every search for the dominant state, and may raise."""
@@ -67,43 +84,79 @@ class Refinement:
     _dominant: References | None = field(default=None, init=False)  # from the latest search, if it was accepted
     _searched: int = field(default=0, init=False)  # the round that the latest search followed
     _trusted: int = field(default=0, init=False)  # the last shell that it looked at
+    _denoised: list[Denoised | None] = field(default_factory=lambda: [None, None], init=False)  # for each half
+    _count: int = field(default=0, init=False)  # particles of each half in this round
+    _complete: int = field(default=0, init=False)  # rounds so far that had every particle
+    _aligned: tuple[str, int, Array] | None = field(default=None, init=False)  # within a round, once poses are updated
+
+    def __post_init__(self) -> None:
+        self._everyone = max(len(half.particles) for half in self.halves)
+        self._count = _FIRST_COUNT if self.halves[0].lost.any() else self._everyone
 
     @property
     def posed(self) -> list[PosedHalf]:
         return [PosedHalf(half.particles, half.poses, half.noise) for half in self.halves]
 
-    def run(self) -> None:
-        """Each round updates the poses, then the references: the standard map, or the dominant state when it is due."""
-        everyone = max(len(half.particles) for half in self.halves)
-        count = _FIRST_COUNT if self.halves[0].lost.any() else everyone
-        complete = 0  # rounds so far that had every particle
-        while not self.converged and len(self.rounds) < self.max_rounds:
-            number = len(self.rounds) + 1
-            if count * 1.3 > everyone or number == self.max_rounds:
-                count = everyone
-            complete += count == everyone
-            kind, before = "dominant" if self._dominant else "standard", self.references.information
-            search, total, (turn, accuracy) = self._align(count)
-            renewed = self._renew_references(number)
-            if count == everyone and self._due(number):
-                now = "dominant" if self._search(number) else "standard"
-                renewed = now == kind
-            # Only a new reference of the same kind shows whether the map still improves.
-            gain = self.references.information / before - 1 if renewed and complete > 1 else np.inf
-            if count < everyone and number > 1:
-                mature = all(half.mature for half in self.halves)
-                count = everyone if mature or 2 * count > _LARGEST_SUBSET else 2 * count
-            elif search == "global" and gain < _GLOBAL_GAIN:
-                for half in self.halves:
-                    half.lost[:] = False
-            self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy)
-            self._record(Round(number, search, kind, total, self._resolution(), float(turn), float(accuracy)))
-            if self.converged:
-                self.converged = self._may_stop(number)
+    def state(self) -> dict[str, Any]:
+        """Arrays and plain values from which `restore` and `run` go on to the very same result."""
+        return {name.lstrip("_"): getattr(self, name) for name in _PLAIN_STATE} | {
+            "halves": [half.state() for half in self.halves],
+            "rounds": [vars(entry) for entry in self.rounds],
+            "references": vars(self.references),
+            "dominant": self._dominant and (self._dominant is self.references or vars(self._dominant)),
+            "denoised_weight": self.plan and self.plan.denoised_weight,
+        }
+
+    def restore(self, state: dict[str, Any]) -> None:
+        for name in _PLAIN_STATE:
+            setattr(self, name, state[name.lstrip("_")])
+        for half, own in zip(self.halves, state["halves"], strict=True):
+            half.restore(own)
+        self.rounds = [Round(**entry) for entry in state["rounds"]]
+        self.references, dominant = References(**state["references"]), state["dominant"]
+        self._dominant = self.references if dominant is True else dominant and References(**dominant)
+        self.plan = self.plan and replace(self.plan, denoised_weight=state["denoised_weight"])
+        self._blend(self._denoised)
+
+    def run(self, save: Callable[[dict[str, Any]], None]) -> None:
+        """Each round updates the poses, then the references: the standard map, or the dominant state when it is due.
+
+        `save` is given the `state` after both steps, except the very last: so the final search is never part of it.
+        """
+        while True:
+            if self._aligned:
+                self._conclude(*self._aligned)
+                self._aligned = None
+            else:
+                self._aligned = self._align()
+            if self.converged or len(self.rounds) == self.max_rounds:
+                break
+            save(self.state())
         if self.plan and self._searched < len(self.rounds):
             self._search(len(self.rounds))
         elif not self.plan:
             self.standard = standard_halves(self.posed, self.halves[0].group, self.workers)
+
+    def _conclude(self, search: str, total: int, moves: Array) -> None:
+        number, (turn, accuracy), all_took_part = len(self.rounds) + 1, moves, self._count == self._everyone
+        kind, before = "dominant" if self._dominant else "standard", self.references.information
+        self._complete += all_took_part
+        renewed = self._renew_references(number)
+        if all_took_part and self._due(number):
+            now = "dominant" if self._search(number) else "standard"
+            renewed = now == kind
+        # Only a new reference of the same kind shows whether the map still improves.
+        gain = self.references.information / before - 1 if renewed and self._complete > 1 else np.inf
+        if not all_took_part and number > 1:
+            mature = all(half.mature for half in self.halves)
+            self._count = self._everyone if mature or 2 * self._count > _LARGEST_SUBSET else 2 * self._count
+        elif search == "global" and gain < _GLOBAL_GAIN:
+            for half in self.halves:
+                half.lost[:] = False
+        self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy)
+        self._record(Round(number, search, kind, total, self._resolution(), float(turn), float(accuracy)))
+        if self.converged:
+            self.converged = self._may_stop(number)
 
     def _may_stop(self, number: int) -> bool:
         """The poses have settled. Go on if the estimator has yet to have its turn, or the images were not raw."""
@@ -111,8 +164,7 @@ class Refinement:
             return not self._search(number) and not self.halves[0].blend
         if self.plan and self.halves[0].blend:
             self.plan = replace(self.plan, denoised_weight=0.0)
-            for half in self.halves:
-                half.blend = None
+            self._blend([None, None])
             return False
         return True
 
@@ -144,11 +196,8 @@ class Refinement:
         state = find_dominant_state(self.posed, self.standard, first.diameter, first.group, plan.options, self.workers)
         self._searched = number
         self.found(number, state)
-        for half, landscape in zip_longest(self.halves, state.landscapes):
-            half.blend = None
-            if plan.denoised_weight and landscape and landscape.deformation:
-                model = landscape.deformation, landscape.coordinates, landscape.radius
-                half.blend = Representatives(half.particles, half.poses, *model, plan.denoised_weight).blend
+        pairs = zip_longest(self.halves, state.landscapes if plan.denoised_weight else [])
+        self._blend([_denoised(half, landscape) for half, landscape in pairs])
         was_dominant, self._dominant = self._dominant, None
         if plan.replace_references and not state.fallback:
             self._set_references(state.equations)
@@ -158,8 +207,19 @@ class Refinement:
         state.equations = []
         return self._dominant is not None
 
-    def _align(self, count: int) -> tuple[str, int, Array]:
-        search = "global" if any(half.lost.any() for half in self.halves) else "local"
+    def _blend(self, models: list[Denoised | None]) -> None:
+        self._denoised = models
+        for half, model in zip(self.halves, models, strict=True):
+            half.blend = None
+            if model and self.plan:
+                poses, deformation = Poses(**model["poses"]), Deformation(**model["deformation"])
+                rest = model["coordinates"], model["radius"], self.plan.denoised_weight
+                half.blend = Representatives(half.particles, poses, deformation, *rest).blend
+
+    def _align(self) -> tuple[str, int, Array]:
+        if self._count * 1.3 > self._everyone or len(self.rounds) + 1 == self.max_rounds:
+            self._count = self._everyone
+        search, count = "global" if any(half.lost.any() for half in self.halves) else "local", self._count
         total = sum(min(count, len(half.particles)) for half in self.halves)
         self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", 2 * total)
         references = self.references
