@@ -9,6 +9,7 @@ from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import write_standard
+from simplerobust.jobs.resume import Checkpoints
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -27,6 +28,7 @@ def _expanded(inputs: Inputs, settings: DominantSettings, run: Run) -> Inputs:
 def dominant(settings: DominantSettings, progress: Progress | None = None) -> dict[str, Any]:
     with running_3d("dominant", settings, progress) as run:
         inputs = read_inputs(settings, run)
+        Checkpoints(run, settings, inputs.file)  # it saves none, but --resume leaves a finished run as it is
         if settings.symmetry_expand:
             inputs = _expanded(inputs, settings, run)
         poses, search = inputs.poses(), Search(run, inputs, settings)
@@ -35,4 +37,5 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))
         search.finish(halves, write_standard(run, inputs, maps, poses, inputs.diameter), None)
+        inputs.file.write(run.staging / "particles.star", None)
     return run.summary

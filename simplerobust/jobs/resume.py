@@ -10,14 +10,14 @@ import numpy as np
 
 from simplerobust.core.particles import spread_rows
 from simplerobust.core.passes import partition
-from simplerobust.errors import InputError
+from simplerobust.errors import ChangedError, InputError
 from simplerobust.formats.atomic import flush_to_disk
 from simplerobust.formats.checkpoint import read_checkpoint, write_checkpoint
 from simplerobust.formats.particles import ParticleFile
 from simplerobust.jobs.artifacts import fingerprint
 from simplerobust.jobs.output import CHECKPOINT, UNFINISHED, discard_checkpoint, has_checkpoint, staged_files
 from simplerobust.jobs.run import AlreadyFinished, Run
-from simplerobust.jobs.settings import RefineSettings
+from simplerobust.jobs.settings import FlexSettings
 from simplerobust.plots.names import SUMMARY, read_summary
 
 _HASHED_PIXELS = 2**26
@@ -28,7 +28,7 @@ def _digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def _fingerprints(settings: RefineSettings, file: ParticleFile) -> dict[str, str]:
+def _fingerprints(settings: FlexSettings, file: ParticleFile) -> dict[str, str]:
     """Inputs are known by their contents, so a project may move. Large stacks are known by a sample and their dates."""
     paths = {s.flag: getattr(settings, s.name) for s in settings.declarations() if s.kind is Path}
     found = {f"the file given as {flag}": _digest(path) for flag, path in paths.items() if path and path.is_file()}
@@ -46,7 +46,7 @@ def _fingerprints(settings: RefineSettings, file: ParticleFile) -> dict[str, str
 class Checkpoints:
     """`state` is what `save` was last given by the run that `--resume` continues, or None."""
 
-    def __init__(self, run: Run, settings: RefineSettings, file: ParticleFile) -> None:
+    def __init__(self, run: Run, settings: FlexSettings, file: ParticleFile) -> None:
         self.run, self.settings = run, settings
         self.state: dict[str, Any] | None = None
         self._files: dict[str, str] = {}  # digests of the staged files that belong to the checkpoint
@@ -55,7 +55,10 @@ class Checkpoints:
         if settings.resume and has_checkpoint(run.output):
             self._adopt(run.output / UNFINISHED)
         elif settings.resume and (run.output / SUMMARY).is_file():
-            change = self._change(read_summary(run.output))
+            try:
+                change = self._change(read_summary(run.output))
+            except (ValueError, LookupError, AttributeError, TypeError) as error:
+                raise InputError(f"{run.output / SUMMARY} is damaged: start again with --overwrite.") from error
             if not change:
                 raise AlreadyFinished
             if not settings.overwrite:
@@ -73,8 +76,8 @@ class Checkpoints:
         old, new = earlier["fingerprints"], self.run.summary["fingerprints"]
         return next((f"{name} changed" for name in old | new if old.get(name) != new.get(name)), None)
 
-    def _refusal(self, change: str) -> InputError:
-        return InputError(
+    def _refusal(self, change: str) -> ChangedError:
+        return ChangedError(
             f"Cannot resume the run in {self.run.output}: {change}. "
             "Undo that, or start again with --overwrite in place of --resume."
         )

@@ -51,6 +51,11 @@ _robust = partial(_advanced, only_with=("robust_rec", "flex_dominant"))
 
 @dataclass(frozen=True, kw_only=True)
 class FlexSettings(ReconstructSettings, SeededSettings):
+    resume: bool = setting(
+        "Continue the run in the output folder from its last checkpoint, or start it if there is none.",
+        False,
+        free_on_resume=True,
+    )
     focus_mask: Path | None = _low_rank("Tell states apart only within this mask (MRC, 0 to 1).", None, advanced=False)
     all_basins: bool = _low_rank(
         "Write maps and particles for every state that both halves find.", False, advanced=False
@@ -113,11 +118,6 @@ class RefineSettings(FlexSettings):
     """Refine poses in independent half sets, towards the dominant conformation."""
 
     reference: Path = setting("Starting map, at any box, pixel size and intensity scale.")
-    resume: bool = setting(
-        "Continue the run in the output folder from its last checkpoint, or start it if there is none.",
-        False,
-        free_on_resume=True,
-    )
     robust_rec: str = setting(
         "Whether to refine towards the dominant state, or only the average of all particles.",
         "flex_dominant",

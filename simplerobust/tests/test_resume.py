@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 
 from simplerobust import jobs
+from simplerobust.errors import ChangedError
 from simplerobust.formats.checkpoint import read_checkpoint
 from simplerobust.jobs import InputError, Progress, resume
 from simplerobust.tests.helpers import run
@@ -189,6 +190,16 @@ def test_a_finished_run_resumes_to_itself_only(job, tmp_path):
     with pytest.raises(InputError, match="--seed was 0"):
         job.refine(output, resume=True, seed=1)
     assert not differences(job.expected, results(output))
+
+
+def test_dominant_resumes_by_starting_or_by_leaving_a_finished_run(small, tmp_path):
+    first = run("dominant", small.posed, tmp_path, resume=True)
+    assert jobs.dominant(jobs.DominantSettings(**first["settings"]), At("Reconstructing", pytest.fail)) == first
+    with pytest.raises(ChangedError, match="it is another job's"):
+        run("refine", small.posed, tmp_path, reference=small.reference, resume=True)
+    (tmp_path / "summary.json").write_text("[")
+    with pytest.raises(InputError, match=r"summary\.json is damaged"):
+        run("dominant", small.posed, tmp_path, resume=True)
 
 
 def test_overwriting_replaces_an_unfinished_run(job, small, stopped):
