@@ -1,0 +1,87 @@
+"""Puts any set of class averages in one frame: protein white, solvent at zero, and the particle of one size."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from simplerobust.core.types import Array
+
+SIDE = 64  # pixels across the frame
+RADIUS = 15.0  # of the set's typical particle, in pixels of the frame
+_SURVEY_SIDE = 32
+_BATCH_PIXELS = 2**20
+
+
+def distances(side: int) -> Array:
+    """Of each pixel from the centre."""
+    steps = np.arange(side, dtype=np.float32) - side // 2
+    return np.hypot(steps[:, None], steps)
+
+
+def batches(images: Array, rows: Array) -> Iterator[Array]:
+    """`rows` in pieces small enough to work on."""
+    size = max(_BATCH_PIXELS // max(images.shape[-1], 2 * SIDE) ** 2, 1)
+    return (rows[start : start + size] for start in range(0, len(rows), size))
+
+
+def _resampler(box: int, side: int, step: float, blur: float = 0.0) -> Array:
+    """The matrix `(side, box)` that samples a row every `step` pixels about its centre, without aliasing.
+
+    The row is a cosine series, so it continues past its ends as its mirror image. `blur` is in steps.
+    """
+    orders = np.arange(min(box, int(np.ceil(box / step))))
+    at = (np.arange(side) - side // 2) * step + box // 2
+    target, source = (np.cos(np.pi / box * np.outer(x + 0.5, orders)) for x in (at, np.arange(box)))
+    gain = np.where(orders, 2, 1) / box * np.exp(-((np.pi * orders / box * step * blur) ** 2) / 2)
+    return ((target * gain) @ source.T).astype(np.float32)
+
+
+def _levelled(images: Array) -> Array:
+    """With a range of one, and zero for the mean of the corners."""
+    images = np.asarray(images, np.result_type(images.dtype, np.float32))
+    box = images.shape[-1]
+    level = images[:, distances(box) > box / 2].mean(axis=1, dtype=float).astype(images.dtype)
+    return ((images - level[:, None, None]) / np.ptp(images, axis=(1, 2))[:, None, None]).astype(np.float32, copy=False)
+
+
+@dataclass(frozen=True)
+class Frame:
+    sign: float  # −1 if protein is dark
+    radius: float  # of the typical particle, over the box
+
+    @staticmethod
+    def survey(images: Array, rows: Array) -> Frame:
+        """From small, smooth copies of the images in `rows`, each of which has one vote."""
+        box = images.shape[-1]
+        shrink = _resampler(box, _SURVEY_SIDE, box / _SURVEY_SIDE, blur=0.8)
+        small = np.concatenate([shrink @ _levelled(images[batch]) @ shrink.T for batch in batches(images, rows)])
+        r = distances(_SURVEY_SIDE) / _SURVEY_SIDE
+        small = small[:, r < 0.5].astype(float)
+        r = r[r < 0.5]
+        # Protein lies in the middle, and stands further above the solvent than anything sinks below it.
+        standard = (small - small.mean(axis=1, keepdims=True)) / (small.std(axis=1, keepdims=True) + 1e-12)
+        votes = np.tanh((standard**3).mean(axis=1)) - 2 * (standard * (r - r.mean()) / r.std()).mean(axis=1)
+        sign = 1.0 if votes.sum() >= 0 else -1.0
+        small *= sign
+        body = np.clip(small / np.maximum(small.max(axis=1, keepdims=True), 1e-12) - 0.25, 0, 0.25) + 1e-9
+        radii = np.sqrt(2 * (body @ r**2) / body.sum(axis=1))
+        # Cluttered classes say little about the particle's size, and a few extreme ones must say nothing.
+        weights = (body @ (r < 0.4) / body.sum(axis=1)) ** 8 + 1e-9
+        order = np.argsort(radii)
+        ranks = (np.cumsum(weights[order]) - weights[order] / 2) / weights.sum()
+        radius = np.interp(np.linspace(0.3, 0.7, 9), ranks, radii[order]).mean()
+        return Frame(sign, float(np.clip(radius, 0.06, 0.45)))
+
+    def place(self, images: Array) -> Array:
+        """`(n, SIDE, SIDE)` copies of usable images."""
+        box = images.shape[-1]
+        zoom = _resampler(box, SIDE, self.radius * box / RADIUS)
+        return np.float32(self.sign) * zoom @ _levelled(images) @ zoom.T
+
+    @property
+    def field(self) -> Array:
+        """Which pixels of the frame lie in the circle that the box holds."""
+        return distances(SIDE) < min(0.47 * RADIUS / self.radius, SIDE / 2 - 2)
