@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
-from simplerobust.core.imaging.ctf import evaluate_ctf
-from simplerobust.core.imaging.spectra import Disc, disc, to_spectra
+from simplerobust.core.imaging.optics import Optics
+from simplerobust.core.imaging.spectra import Disc, disc
 from simplerobust.core.passes import Workers, partition
 from simplerobust.core.types import Array
 
@@ -27,7 +28,11 @@ class Poses:
 
 @dataclass
 class Particles:
-    """`read` returns the float32 images `(n, box, box)` with the given `ids`."""
+    """`read` returns the stored float32 images with the given `ids`, which have one box.
+
+    `spectra` and `transfer` hide how the images were stored and recorded: `box` and `pixel_size` are the map's.
+    A pickled set holds no images, and can be read wherever its files are.
+    """
 
     read: Callable[[Array], Array]
     ids: Array
@@ -36,14 +41,21 @@ class Particles:
     ctf: Array  # rows of `ctf_coefficients`
     optics_group: Array  # counted from zero
     image: Array  # counted from zero; copies of one image, as after symmetry expansion, share a number
+    optics: Optics = field(default_factory=Optics)
     _cache: Array | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def __getitem__(self, rows: Array) -> Particles:
-        groups, images = (np.unique(labels[rows], return_inverse=True)[1] for labels in (self.optics_group, self.image))
-        return replace(self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups, image=images)
+        present, groups = np.unique(self.optics_group[rows], return_inverse=True)
+        images = np.unique(self.image[rows], return_inverse=True)[1]
+        return replace(
+            self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups, image=images, optics=self.optics[present]
+        )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_cache": None}
 
     @property
     def field_angstrom(self) -> float:
@@ -62,16 +74,17 @@ class Particles:
         return spectra if np.array_equal(wanted, rows) else spectra[repeats]
 
     def _transformed(self, rows: Array, samples: Disc) -> Array:
-        images = self.read(self.ids[rows])
-        spectra = to_spectra(images, samples)
-        # The solvent is zero, whatever level the images have: the CTF would multiply an offset tenfold.
-        border = images[:, [0, -1]].mean(axis=(1, 2)) + images[:, :, [0, -1]].mean(axis=(1, 2))
-        spectra[:, 0, 0] -= border * self.box**2 / 2
+        groups = self.optics_group[rows]
+        layouts = self.optics.layouts(groups)
+        kinds = np.unique(layouts)
+        parts = [self.optics.transform(self.read(self.ids[rows[layouts == kind]]), kind, samples) for kind in kinds]
+        spectra = parts[0] if len(parts) == 1 else np.concatenate(parts)[layouts.argsort(kind="stable").argsort()]
+        self.optics.correct(spectra, groups, self.ctf[rows], samples, self.field_angstrom)
         return spectra
 
     def transfer(self, rows: Array, samples: Disc) -> Array:
-        """CTFs `(n, samples)`."""
-        return evaluate_ctf(self.ctf[rows], samples)
+        """CTFs `(n, samples)`, as they act on `spectra`."""
+        return self.optics.transfer(self.optics_group[rows], self.ctf[rows], samples, self.field_angstrom)
 
     def keep_in_memory(self, workers: Workers) -> None:
         """Read once, and keep as many shells as `CACHE_BYTES` holds. Passes beyond them read again."""

@@ -1,6 +1,7 @@
 """MRC maps and image stacks."""
 
-import warnings
+import math
+import struct
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,9 +10,14 @@ import numpy as np
 
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
+from simplerobust.formats.files import opened
+
+BOX_RANGE = (16, 1024)  # of particles; a map may be smaller
+_HEADER_BYTES = 1024
+_MODES = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class MrcFile:
     """Where the data of a file lie."""
 
@@ -24,34 +30,44 @@ class MrcFile:
 
     @staticmethod
     def open(path: Path) -> "MrcFile":
-        if not path.is_file():
-            raise InputError(f"{path}: no such file.")
-        try:
-            with warnings.catch_warnings():
-                warnings.simplefilter("ignore")  # many programs leave out the format's marks
-                with mrcfile.open(path, header_only=True, permissive=True) as file:
-                    header, voxel_size = file.header, np.nan_to_num(file.voxel_size.tolist(), posinf=0)
-                    dtype = mrcfile.utils.data_dtype_from_header(header)
-        except ValueError as error:
-            raise InputError(f"{path} is not a readable MRC file: {error}") from error
-        shape, offset = (int(header.nz), int(header.ny), int(header.nx)), 1024 + int(header.nsymbt)
-        if min(shape) < 1 or dtype.kind == "c":
-            raise InputError(f"{path} is not an MRC file of real images.")
-        if path.stat().st_size < offset + shape[0] * shape[1] * shape[2] * dtype.itemsize:
-            raise InputError(f"{path} is shorter than its header says: it is truncated, compressed or not an MRC file.")
-        axes = tuple(int(axis) - 1 for axis in (header.maps, header.mapr, header.mapc))
-        return MrcFile(path, shape, dtype, offset, tuple(voxel_size), axes if sorted(axes) == [0, 1, 2] else (2, 1, 0))
+        """Many programs leave out the format's marks, so only the sizes and the mode must make sense."""
+        with opened(path) as file:
+            header, size = file.read(_HEADER_BYTES).ljust(_HEADER_BYTES, b"\0"), file.seek(0, 2)
+        for order in "<>":
+            nx, ny, nz, mode, *grid = struct.unpack_from(f"{order}4i12x3i", header)
+            if mode in _MODES and 0 < nx < 2**16 and 0 < ny < 2**16 and nz >= 0:
+                break
+        else:
+            raise InputError(
+                f"{path} is not an MRC file of real images (modes 0, 1, 2, 6 and 12): "
+                "it is damaged, compressed or of another format."
+            )
+        *cell, columns, rows, sections, extra = struct.unpack_from(f"{order}40x3f12x3i16xi", header)
+        dtype, offset = np.dtype(order + _MODES[mode]), _HEADER_BYTES + extra
+        if extra < 0 or size < offset + nx * ny * nz * dtype.itemsize:
+            raise InputError(f"{path} is shorter than its header says: it is truncated or damaged, so copy it again.")
+        voxel_size = tuple(
+            float(np.float32(length / count)) if count > 0 and 0 < length < math.inf else 0.0
+            for length, count in zip(cell, grid, strict=True)
+        )
+        axes = (sections - 1, rows - 1, columns - 1)
+        return MrcFile(path, (nz, ny, nx), dtype, offset, voxel_size, axes if sorted(axes) == [0, 1, 2] else (2, 1, 0))
 
-    def read(self, sections: Array) -> Array:
+    def read(self, sections: Array, out: Array | None = None) -> Array:
         """Sections, counted from zero, as float32. Reading, unlike mapping, leaves nothing resident."""
-        out = np.empty((len(sections), *self.shape[1:]), self.dtype)
-        starts = np.flatnonzero(np.diff(sections, prepend=-2) != 1)
-        with self.path.open("rb") as file:
-            for start, stop in zip(starts, [*starts[1:], len(sections)], strict=True):
-                file.seek(self.offset + int(sections[start]) * out[0].nbytes)
-                if file.readinto(out[start:stop].view(np.uint8).data) < out[start:stop].nbytes:
-                    raise InputError(f"{self.path} became shorter while it was being read.")
-        return out.astype(np.float32, copy=False)
+        out = np.empty((len(sections), *self.shape[1:]), np.float32) if out is None else out
+        stored = out if self.dtype == out.dtype else np.empty(out.shape, self.dtype)
+        section_bytes, numbers, start = self.shape[1] * self.shape[2] * self.dtype.itemsize, sections.tolist(), 0
+        with opened(self.path) as file:
+            for stop, number in enumerate(numbers, 1):
+                if stop == len(numbers) or numbers[stop] != number + 1:
+                    file.seek(self.offset + numbers[start] * section_bytes)
+                    if file.readinto(stored[start:stop]) < (stop - start) * section_bytes:  # type: ignore[attr-defined]
+                        raise InputError(f"{self.path} became shorter while it was being read.")
+                    start = stop
+        if stored is not out:
+            out[...] = stored
+        return out
 
     def read_all(self) -> Array:
         """The file as a volume indexed `[z, y, x]`."""
@@ -61,13 +77,18 @@ class MrcFile:
 def read_map(path: Path) -> tuple[Array, float]:
     """A cubic map indexed `[z, y, x]`, and its pixel size, which is zero if the header has none."""
     file = MrcFile.open(path)
-    if len(set(file.shape)) > 1 or not np.allclose(file.voxel_size, file.voxel_size[0], rtol=1e-3):
+    if len(set(file.shape)) > 1:
         size = " x ".join(map(str, file.shape[::-1]))
-        raise InputError(f"{path} is not a cubic map with cubic voxels (its box is {size}).")
+        raise InputError(f"{path} is not a cubic map: its box is {size}.")
+    if not np.allclose(file.voxel_size, file.voxel_size[0], rtol=1e-3):
+        size = " x ".join(f"{length:g}" for length in file.voxel_size)
+        raise InputError(f"{path} is not a map with cubic voxels: they are {size} Å.")
+    if file.shape[0] > BOX_RANGE[1]:
+        raise InputError(f"{path} has a box of {file.shape[0]}, past the limit of {BOX_RANGE[1]}: downsample it.")
     volume = file.read_all()
-    if not np.isfinite(volume).all() or np.ptp(volume) == 0:
+    if not np.isfinite(volume).all() or volume.min() == volume.max():
         raise InputError(f"{path} is empty, or holds values that are not numbers.")
-    return volume, float(file.voxel_size[0])
+    return volume, file.voxel_size[0]
 
 
 def write_mrc(path: Path, data: Array, pixel_size: float, label: str, stack: bool = False) -> None:
@@ -75,4 +96,4 @@ def write_mrc(path: Path, data: Array, pixel_size: float, label: str, stack: boo
         if stack:
             file.set_image_stack()
         file.voxel_size = pixel_size
-        file.header.label[0] = f"simplerobust: {label}"[:80]
+        file.header.label[0] = f"simplerobust: {label}".encode("ascii", "replace")[:80]

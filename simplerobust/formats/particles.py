@@ -1,4 +1,4 @@
-"""RELION particle files, to and from the core's `Particles`."""
+"""RELION and cryoSPARC particle files, to and from the core's `Particles`."""
 
 from __future__ import annotations
 
@@ -8,107 +8,23 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from simplerobust.core.imaging.ctf import ctf_coefficients
 from simplerobust.core.imaging.rotations import from_euler, to_euler
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
-from simplerobust.formats.stacks import Stacks
-from simplerobust.formats.star import read_tables, write_tables
+from simplerobust.formats.cryosparc import is_cs, read_cs_tables
+from simplerobust.formats.mrc import BOX_RANGE
+from simplerobust.formats.optics_groups import MICROSCOPE_COLUMNS as MICROSCOPE_COLUMNS
+from simplerobust.formats.optics_groups import OpticsGroups, ctf_values, pixel_sizes, refuse_unmodelled
+from simplerobust.formats.particle_tables import Columns, star_particle_tables
+from simplerobust.formats.stacks import Stacks, search_folders
+from simplerobust.formats.star import write_tables
 
 ANGLES = ["rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"]
 SHIFTS = ["rlnOriginXAngst", "rlnOriginYAngst"]
 _PIXEL_SHIFTS = ["rlnOriginX", "rlnOriginY"]
-MICROSCOPE_COLUMNS = ["rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast"]
-BOX_RANGE = (16, 1024)
+_PICK = ["rlnMicrographName", "rlnCoordinateX", "rlnCoordinateY"]
 FEWEST_PARTICLES = 4
-
-# Columns that change how an image is formed and are not modelled, with the value at which they do nothing.
-_NOT_MODELLED = {
-    "rlnBeamTiltX": 0, "rlnBeamTiltY": 0, "rlnOddZernike": 0, "rlnEvenZernike": 0,
-    "rlnMagMat00": 1, "rlnMagMat01": 0, "rlnMagMat10": 0, "rlnMagMat11": 1,
-    "rlnCtfDataAreCtfPremultiplied": 0, "rlnCtfDataArePhaseFlipped": 0, "rlnImageDimensionality": 2,
-    "rlnHelicalTubeID": None, "rlnTomoName": None, "rlnCtfImage": None,
-}  # fmt: skip
-
-
-class _Columns:
-    """Numbers per particle, from the particle table or else from each particle's optics group."""
-
-    def __init__(self, path: Path, table: pd.DataFrame, optics: pd.DataFrame | None) -> None:
-        self.path, self.table = path, table
-        self.optics = pd.DataFrame(index=[0]) if optics is None else optics
-        for frame in (table, self.optics):
-            for name in frame.columns[frame.columns.duplicated()]:
-                raise InputError(f"{path} has the column {name} twice.")
-        self.optics_row = np.zeros(len(table), int)
-        if "rlnOpticsGroup" in self.optics and (len(self.optics) > 1 or "rlnOpticsGroup" in table):
-            if "rlnOpticsGroup" not in table or not self.optics["rlnOpticsGroup"].is_unique:
-                raise InputError(f"{path}: the column rlnOpticsGroup must tie each particle to one optics group.")
-            self.optics_row = pd.Index(self.optics["rlnOpticsGroup"]).get_indexer(self.numbers("rlnOpticsGroup"))
-            self.require(self.optics_row >= 0, "its rlnOpticsGroup is not in the optics table")
-        elif len(self.optics) != 1:
-            raise InputError(f"{path}: the optics table lacks the column rlnOpticsGroup, or is empty.")
-
-    def __contains__(self, name: str) -> bool:
-        return name in self.table or name in self.optics
-
-    def require(self, valid: Array, fault: str) -> None:
-        for row in np.flatnonzero(~valid)[:1]:
-            raise InputError(f"{self.path}, particle {row + 1}: {fault}.")
-
-    def numbers(self, name: str, default: float | None = None, low: float = -1e9, high: float = 1e9) -> Array:
-        if name not in self:
-            if default is None:
-                raise InputError(f"{self.path} lacks the column {name}.")
-            return np.full(len(self.table), float(default))
-        column = self.table[name] if name in self.table else self.optics[name].iloc[self.optics_row]
-        values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-        self.require(np.isfinite(values), f"{name} is not a number")
-        self.require((values >= low) & (values <= high), f"{name} must lie between {low:g} and {high:g}")
-        return values
-
-    def refuse_unmodelled(self) -> None:
-        for name, neutral in _NOT_MODELLED.items():
-            for frame in (self.table, self.optics):
-                if name in frame:
-                    words = pd.Series(frame[name].unique()).astype(str).str.strip("[]").str.split(",").explode()
-                    if neutral is None or (pd.to_numeric(words, errors="coerce") != neutral).any():
-                        raise InputError(f"{self.path} uses {name}, which is not supported: the map would be wrong.")
-
-    def pixel_size(self) -> float:
-        if "rlnImagePixelSize" in self or "rlnMagnification" not in self:
-            sizes = self.numbers("rlnImagePixelSize", low=0.05, high=100)
-        else:
-            sizes = 1e4 * self.numbers("rlnDetectorPixelSize", low=1e-3) / self.numbers("rlnMagnification", low=1)
-        if np.ptp(sizes) > 1e-4 * sizes[0]:
-            raise InputError(
-                f"{self.path} mixes pixel sizes, {sizes.min():g} to {sizes.max():g} Å: extract them alike."
-            )
-        return float(sizes[0])
-
-    def ctf(self, field_angstrom: float) -> Array:
-        return ctf_coefficients(
-            field_angstrom,
-            self.numbers("rlnDefocusU", low=-1e5, high=1e6),
-            self.numbers("rlnDefocusV", low=-1e5, high=1e6),
-            self.numbers("rlnDefocusAngle"),
-            self.numbers("rlnVoltage", low=10, high=3000),
-            self.numbers("rlnSphericalAberration", low=-100, high=100),
-            self.numbers("rlnAmplitudeContrast", low=0, high=1),
-            self.numbers("rlnPhaseShift", 0),
-            self.numbers("rlnCtfBfactor", 0),
-            self.numbers("rlnCtfScalefactor", 1),
-        )
-
-    def poses(self, pixel_size: float) -> Poses | None:
-        # Picking and 2D classification leave psi, and zeros for the other two angles.
-        if not any(self.numbers(name, 0).any() for name in ANGLES[:2]):
-            return None
-        names, unit = (SHIFTS, pixel_size) if any(name in self for name in SHIFTS) else (_PIXEL_SHIFTS, 1.0)
-        default = None if any(name in self for name in names) else 0
-        shifts = np.column_stack([self.numbers(name, default) for name in names]) / unit
-        return Poses(from_euler(np.column_stack([self.numbers(name) for name in ANGLES])), shifts)
 
 
 @dataclass
@@ -121,6 +37,7 @@ class ParticleFile:
     poses: Poses | None
     halves: list[Array]  # the rows of each half set
     notes: list[str]
+    shift_units: Array  # (groups, 2, 2): takes a shift in the map's pixels to the file's Å
 
     def expanded(self, poses: Poses, operators: Array) -> ParticleFile:
         """A copy of each particle at every symmetry mate of its pose, all in the particle's own half set."""
@@ -133,73 +50,138 @@ class ParticleFile:
 
     def write(self, path: Path, poses: Poses | None = None, rows: Array | None = None) -> None:
         """Write the input's columns, with new poses if given, pointing at the original stacks."""
-        table = self.table.copy()
+        chosen = np.s_[:] if rows is None else rows
+        changed = {}
         if poses is not None:
-            table[ANGLES] = to_euler(poses.rotations).round(5)
-            table[SHIFTS] = (poses.shifts.astype(float) * self.particles.pixel_size).round(5)
+            shifts = _times(self.shift_units[self.particles.optics_group[chosen]], poses.shifts[chosen])
+            values = np.c_[to_euler(poses.rotations[chosen]), shifts].round(5)
+            changed = dict(zip(ANGLES + SHIFTS, values.T, strict=True))
         # Inside a project that is run from its root, names stay as the project's other files have them.
         # So they do beside stacks that were written with the file, and will move with it.
-        root, folder = self.stacks.root.resolve(), path.resolve().parent
-        if root != folder and not (root == Path.cwd() and folder.is_relative_to(root)):
-            table["rlnImageName"] = self.stacks.absolute_names()[self.particles.ids]
-        write_tables(path, {"optics": self.optics, "particles": table if rows is None else table.iloc[rows]})
+        root, folder = self.stacks.root and self.stacks.root.resolve(), path.resolve().parent
+        if root != folder and not (root == Path.cwd() and folder.is_relative_to(Path.cwd())):
+            changed["rlnImageName"] = self.stacks.absolute_names(self.particles.ids[chosen]).array
+        write_tables(path, {"optics": self.optics, "particles": self.table.iloc[chosen].assign(**changed)})
 
 
-def _half_sets(columns: _Columns, image: Array, notes: list[str]) -> Array:
-    """1 or 2 for each particle. Copies of one image always share a half."""
-    given = columns.numbers("rlnRandomSubset", 0)
-    if set(np.unique(given)) == {1, 2}:
-        first = np.isin(image, image[given == 1])
-        columns.require(~first | (given == 1), "its image is in both half sets, which would inflate the resolution")
+def _times(matrices: Array, vectors: Array) -> Array:
+    return np.einsum("nij,nj->ni", matrices, vectors)
+
+
+def _shifts(columns: Columns, pixel_size: Array) -> Array | None:
+    """In Å, `(n, 2)`."""
+    for names, unit in ((SHIFTS, 1.0), (_PIXEL_SHIFTS, pixel_size)):
+        if any(name in columns for name in names):
+            return np.column_stack([columns.numbers(name) * unit for name in names])
+    return None
+
+
+def _rotations(columns: Columns) -> Array | None:
+    # Picking and 2D classification leave psi, and zeros for the other two angles.
+    if not any(columns.numbers(name, 0).any() for name in ANGLES[:2]):
+        return None
+    return from_euler(np.column_stack([columns.numbers(name) for name in ANGLES]))
+
+
+def _molecules(columns: Columns, image: Array) -> Array:
+    """A number for each particle that is shared by copies of its image, and by other images of the same pick."""
+    if not all(name in columns.table for name in _PICK):
+        return image
+    picks = columns.table[_PICK].assign(image=image).groupby(_PICK, sort=False, dropna=False)["image"]
+    # Simulated and converted files give all their particles one made-up place.
+    if picks.nunique().max() > min(60, len(image) / 4):
+        return image
+    return np.unique(picks.transform("min").groupby(image).transform("min"), return_inverse=True)[1]
+
+
+def _half_sets(columns: Columns, image: Array, posed: bool, notes: list[str]) -> Array:
+    """1 or 2 for each particle. Copies of one particle always share a half."""
+    given, molecule = columns.numbers("rlnRandomSubset", 0), _molecules(columns, image)
+    counts = [np.count_nonzero(given == number) for number in (1, 2)]
+    if sum(counts) == len(given) and min(counts) >= FEWEST_PARTICLES // 2:
+        cure = "which would inflate the resolution; remove the duplicates, or the column rlnRandomSubset"
+        columns.require((given == 1) | ~np.isin(image, image[given == 1]), f"its image is in both half sets, {cure}")
+        twice = (given == 2) & np.isin(molecule, molecule[given == 1])
+        if twice.mean() > 0.01:  # fewer may be chance, where micrographs of two sessions share their names
+            columns.require(~twice, f"its micrograph and coordinates are in both half sets, {cure}")
+        elif twice.any():
+            notes.append(f"{twice.sum()} particles have the micrograph and coordinates of one in the other half set.")
         return given.astype(int)
-    notes.append("The input has no complete half sets (rlnRandomSubset), so the particles were split at random.")
-    return (np.random.default_rng(0).permutation(image.max() + 1) % 2 + 1)[image]
+    if molecule.max() + 1 < FEWEST_PARTICLES:
+        raise InputError(f"{columns.path} repeats too few images; two half sets need at least {FEWEST_PARTICLES}.")
+    notes.append(
+        "The input has no complete half sets (rlnRandomSubset), so the particles were split at random."
+        + " Its poses were not found in these halves, so the resolution may be optimistic." * posed
+    )
+    return (np.random.default_rng(0).permutation(molecule.max() + 1) % 2 + 1)[molecule]
 
 
-def _optics_table(columns: _Columns, box: int, pixel_size: float) -> tuple[pd.DataFrame, Array]:
-    """A complete optics table and each particle's row in it, also for the single table of RELION 3.0."""
-    optics, rows = columns.optics.copy(), columns.optics_row
-    if not all(name in optics for name in MICROSCOPE_COLUMNS):
-        values = np.column_stack([rows, *(columns.numbers(name) for name in MICROSCOPE_COLUMNS)])
-        kinds, rows = np.unique(values, axis=0, return_inverse=True)
-        optics = pd.DataFrame(kinds[:, 1:], columns=MICROSCOPE_COLUMNS)
-    numbers = np.arange(1, len(optics) + 1)
-    defaults = {"rlnOpticsGroup": numbers, "rlnOpticsGroupName": [f"opticsGroup{number}" for number in numbers]}
-    defaults |= {"rlnImagePixelSize": pixel_size, "rlnImageSize": box, "rlnImageDimensionality": 2}
-    return optics.assign(**{name: value for name, value in defaults.items() if name not in optics}), rows
+def _checked_boxes(columns: Columns, stacks: Stacks) -> Array:
+    for file in stacks.files:
+        if not BOX_RANGE[0] <= file.shape[1] <= BOX_RANGE[1]:
+            raise InputError(
+                f"{file.path} has a box of {file.shape[1]}; it must be {BOX_RANGE[0]} to {BOX_RANGE[1]} pixels: "
+                "extract the particles again."
+            )
+    boxes = stacks.boxes()
+    if "rlnImageSize" in columns:
+        stated = columns.numbers("rlnImageSize")
+        for row in np.flatnonzero(stated != boxes)[:1]:
+            raise InputError(
+                f"{columns.path}, particle {row + 1}: rlnImageSize differs from the box of "
+                f"{stacks.files[stacks.file_index[row]].path}, {stated[row]:g} against {boxes[row]}. "
+                "If the stack was rescaled, correct the box and the pixel size."
+            )
+    return boxes
+
+
+def _grid_notes(groups: OpticsGroups, stacks: Stacks) -> list[str]:
+    notes = []
+    stated = groups.pixel_sizes[groups.group]
+    headers = np.array([file.voxel_size[0] for file in stacks.files])[stacks.file_index]
+    for row in np.flatnonzero((headers != 0) & (headers != 1) & (np.abs(headers / stated - 1) > 1e-3))[:1]:
+        notes.append(
+            f"The header of {stacks.files[stacks.file_index[row]].path.name} gives pixels of {headers[row]:g} Å; "
+            f"the particle file's {stated[row]:g} Å is used."
+        )
+    others = (groups.boxes != groups.box) | (np.abs(groups.pixel_sizes / groups.pixel_size - 1) > 1e-4)
+    if others.any():
+        notes.append(
+            f"{others[groups.group].sum()} particles have another box or pixel size, and were resampled to the "
+            f"{groups.box} pixels of {groups.pixel_size:g} Å that the most have."
+        )
+    return notes
 
 
 def read_particles(path: Path, data_folder: Path | None = None) -> ParticleFile:
-    """Read and check a particle STAR file and the headers of its stacks."""
-    tables = read_tables(path)
-    found = [table for table in tables.values() if "rlnImageName" in table]
-    if not found:
-        raise InputError(f"{path} is not a STAR file of particles: no table has the column rlnImageName.")
-    table = found[0]
+    """Read and check a particle file and the headers of its stacks."""
+    tables, passthrough = read_cs_tables(path, for_imaging=True) if is_cs(path) else (star_particle_tables(path), [])
+    table = tables["particles"]
     if len(table) < FEWEST_PARTICLES:
         raise InputError(f"{path} has {len(table)} particles; two half sets need at least {FEWEST_PARTICLES}.")
-    columns = _Columns(path, table, tables.get("optics"))
-    columns.require(table.iloc[:, -1].astype(str).ne("").to_numpy(), "its row is incomplete")
-    columns.refuse_unmodelled()
-    pixel_size = columns.pixel_size()
-    roots = [data_folder] if data_folder else list(dict.fromkeys([Path.cwd(), *path.absolute().parents]))
-    stacks = Stacks(table["rlnImageName"], roots, path)
-    box = stacks.box
-    if not BOX_RANGE[0] <= box <= BOX_RANGE[1]:
-        raise InputError(
-            f"{stacks.files[0].path} has a box of {box}; it must be {BOX_RANGE[0]} to {BOX_RANGE[1]} pixels."
-        )
-    columns.require(columns.numbers("rlnImageSize", box) == box, f"rlnImageSize differs from the stack's box of {box}")
+    columns = Columns(path, table, tables.get("optics"))
+    refuse_unmodelled(columns)
+    sizes = pixel_sizes(columns)
+    ctf, rotations, shifts = ctf_values(columns, sizes), _rotations(columns), _shifts(columns, sizes)
 
-    optics, groups = _optics_table(columns, box, pixel_size)
-    ctf = columns.ctf(box * pixel_size)
-    particles = Particles(stacks.read, np.arange(len(table)), box, pixel_size, ctf, groups, stacks.identities())
-    notes: list[str] = []
-    half = _half_sets(columns, particles.image, notes)
-    added = {"rlnOpticsGroup": optics["rlnOpticsGroup"].to_numpy()[particles.optics_group], "rlnRandomSubset": half}
-    for old, new in zip(_PIXEL_SHIFTS, SHIFTS, strict=True):
-        if old in table and new not in table:
-            added[new] = columns.numbers(old) * pixel_size
+    stacks = Stacks(table["rlnImageName"], path, data_folder)
+    boxes = _checked_boxes(columns, stacks)
+    groups = OpticsGroups.find(columns, boxes, sizes)
+    optics = groups.optics([*filter(None, [stacks.root, data_folder]), *search_folders(path)])
+    ids, image = np.arange(len(table)), stacks.identities()
+    particles = Particles(stacks.read, ids, groups.box, groups.pixel_size, groups.ctf(ctf), groups.group, image, optics)
+    notes = [f"Fields that {path.name} lacks were read from {other.name}." for other in passthrough]
+    notes += _grid_notes(groups, stacks)
+    half = _half_sets(columns, image, rotations is not None, notes)
+
+    added = {"rlnOpticsGroup": groups.table["rlnOpticsGroup"].to_numpy()[groups.group], "rlnRandomSubset": half}
+    if shifts is not None and SHIFTS[0] not in table:
+        added |= dict(zip(SHIFTS, shifts.T.round(6), strict=True))
+    to_pixels, poses = groups.stretch() / groups.pixel_size, None
+    if rotations is not None:
+        shifts = np.zeros((len(table), 2)) if shifts is None else shifts
+        columns.require(np.abs(shifts).max(axis=1) <= boxes * sizes, "its shift is larger than its box; remove it")
+        poses = Poses(rotations, _times(to_pixels[groups.group], shifts))
     table = table.assign(**added).drop(columns=_PIXEL_SHIFTS, errors="ignore")
     halves = [np.flatnonzero(half == number) for number in (1, 2)]
-    return ParticleFile(path, optics, table, stacks, particles, columns.poses(pixel_size), halves, notes)
+    return ParticleFile(path, groups.table, table, stacks, particles, poses, halves, notes, np.linalg.inv(to_pixels))

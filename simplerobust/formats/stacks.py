@@ -1,72 +1,116 @@
 """Finding and reading the images that a particle table names."""
 
+from __future__ import annotations
+
+import os
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import MrcFile
 
 
-class Stacks:
-    """The images of `names`, each ``number@file``. Relative files are sought below `roots`, in order."""
+def search_folders(source: Path) -> list[Path]:
+    """Where the relative paths in `source` may start. The working folder leads unless it is another project."""
+    above = [*Path(os.path.abspath(source)).parents, *source.resolve().parents]  # noqa: PTH100
+    return list(dict.fromkeys([Path.cwd(), *above] if Path.cwd() in above else [*above, Path.cwd()]))
 
-    def __init__(self, names: pd.Series, roots: list[Path], source: Path) -> None:
-        parts = names.astype(str).str.extract(r"^(?:([0-9]{1,15})@)?(.+?)(?::mrcs?)?$")
-        self.numbers = parts[0].fillna("1").astype(np.int64).to_numpy()
-        self.file_index, self.names = pd.factorize(parts[1].fillna("(empty)"))
-        # One root serves every file: stacks of one name in two projects must not be mixed.
-        missing: dict[Path, str] = {}
-        for root in roots:
-            missing[root] = next((name for name in self.names if not (root / name).is_file()), "")
-            if not missing[root]:
+
+def _locate(names: list[str], source: Path, data_folder: Path | None) -> tuple[Path | None, list[Path]]:
+    """The folder where the names start, or None if they had to be changed, and the absolute path of each."""
+    # One rule serves every file: stacks of one name in two projects must not be mixed.
+    roots = [data_folder.absolute()] if data_folder else search_folders(source)
+    rules = [(root, 0) for root in roots]
+    if data_folder:  # it may also stand for any folder that all the names begin with, as after a project was moved
+        common = os.path.commonprefix([Path(name).parent.parts for name in names])  # noqa: RUF071  # of tuples
+        moved = [(roots[0], depth) for depth in range(1, len(common) + 1)]
+        rules = moved + rules if Path(names[0]).is_absolute() else rules + moved
+    most = 0
+    for root, depth in rules:
+        paths = []
+        for name in names:
+            path = root.joinpath(*Path(name).parts[depth:]) if depth else root / name
+            if not os.path.isfile(path):  # noqa: PTH113  # unlike Path's, it never raises
                 break
+            paths.append(path)
         else:
-            name = max(missing.values(), key=self.names.get_loc)
-            tried = "" if Path(name).is_absolute() else f" (looked in {', '.join(map(str, roots))}; see --data-folder)"
-            raise InputError(f"{source} names the stack {name}, which was not found{tried}.")
-        self.root = root
-        self.files = [MrcFile.open(root / name) for name in self.names]
-        self.box = self.files[0].shape[1]
+            return None if depth else root, paths
+        most = max(most, len(paths))
+    tried = f" in {', '.join(map(str, roots))}" if data_folder or not Path(names[most]).is_absolute() else ""
+    raise InputError(
+        f"{source} names the stack {names[most]}, which was not found{tried}: "
+        "give the folder where the stacks' paths start as --data-folder."
+    )
+
+
+class Stacks:
+    """The images of `names`, each ``number@file``. Holds no open file, so threads and processes may share it."""
+
+    def __init__(self, names: pd.Series, source: Path, data_folder: Path | None = None) -> None:
+        text = pa.chunked_array(pa.array(names.astype(str))).cast(pa.large_string())
+        parts = pc.extract_regex(text, r"(?s)^(?:(?P<number>[0-9]{1,15})@)?(?P<file>.*)$")
+        numbers, files = pc.struct_field(parts, "number"), pc.struct_field(parts, "file")
+        bare = pc.equal(numbers, "")
+        self.numbers: Array = pc.if_else(bare, "1", numbers).cast(pa.int64()).to_numpy()
+        distinct = pc.unique(files).sort()
+        self.file_index: Array = pc.index_in(files, distinct).to_numpy()
+        # Scipion and RELION mark a file's kind after a colon.
+        spellings = distinct.to_pylist()
+        plain = [name.removesuffix(":mrcs").removesuffix(":mrc") for name in spellings]
+        self._marks = [name[len(start) :] for name, start in zip(spellings, plain, strict=True)]
+        self.root, paths = _locate(plain, source, data_folder)
+        self.files = [MrcFile.open(path) for path in paths]
         for file in self.files:
-            if file.shape[1:] != (self.box, self.box):
+            if file.shape[1] != file.shape[2]:
                 raise InputError(
-                    f"{file.path} has images of {file.shape[2]} x {file.shape[1]} pixels; "
-                    f"all must be {self.box} x {self.box}."
+                    f"{file.path} has images of {file.shape[2]} x {file.shape[1]} pixels; particles must be square."
                 )
         counts = np.array([file.shape[0] for file in self.files])[self.file_index]
         for row in np.flatnonzero((self.numbers < 1) | (self.numbers > counts))[:1]:
             raise InputError(
-                f"{source}, particle {row + 1}: {names.iloc[row]} is not in its stack of {counts[row]} images."
+                f"{source}, particle {row + 1}: {names.iloc[row]} is not in its stack of {counts[row]} images, "
+                "which count from 1. Check that the stack is the one that this file was made for."
             )
-        for row in np.flatnonzero(parts[0].isna().to_numpy() & (counts > 1))[:1]:
+        for row in np.flatnonzero(bare.to_numpy() & (counts > 1))[:1]:
             raise InputError(f"{source}, particle {row + 1}: {names.iloc[row]} lacks its number in the stack (1@...).")
 
+    def boxes(self) -> Array:
+        """The box of each image."""
+        return np.array([file.shape[1] for file in self.files])[self.file_index]
+
     def identities(self) -> Array:
-        """One number for each distinct image, counted from zero whatever the order of the rows."""
-        rank = np.argsort(np.argsort(self.names.to_numpy(str)))
+        """One number for each distinct image, counted from zero whatever the rows' order or the paths' spelling."""
+        first: dict[tuple[int, int], int] = {}
+        stats = (file.path.stat() for file in self.files)
+        rank = np.array([first.setdefault((stat.st_dev, stat.st_ino), index) for index, stat in enumerate(stats)])
         return np.unique(rank[self.file_index] * (self.numbers.max() + 1) + self.numbers, return_inverse=True)[1]
 
-    def absolute_names(self) -> Array:
-        paths = [str(file.path.absolute()) for file in self.files]
-        images = zip(self.numbers, self.file_index, strict=True)
-        return np.array([f"{number:06d}@{paths[index]}" for number, index in images], object)
+    def absolute_names(self, rows: Array) -> pd.Series:
+        paths = [f"@{file.path}{mark}" for file, mark in zip(self.files, self._marks, strict=True)]
+        text = pa.large_string()
+        numbers = pc.ascii_lpad(pa.array(self.numbers[rows]).cast(text), 6, "0")
+        files = pa.array(paths, text).take(self.file_index[rows])
+        return pc.binary_join_element_wise(numbers, files, pa.scalar("", text)).to_pandas()
 
     def read(self, rows: Array) -> Array:
-        """Float32 images `(n, box, box)`."""
-        indices = self.file_index[rows]
-        if (indices == indices[0]).all():
-            images = self.files[indices[0]].read(self.numbers[rows] - 1)
-        else:
-            images = np.empty((len(rows), self.box, self.box), np.float32)
-            for index in np.unique(indices):
-                images[indices == index] = self.files[index].read(self.numbers[rows[indices == index]] - 1)
+        """Float32 images `(n, box, box)`, which must have one box. Each file is opened once and read forwards."""
+        order = np.lexsort((self.numbers[rows], self.file_index[rows]))
+        indices, numbers = self.file_index[rows[order]], self.numbers[rows[order]]
+        images = np.empty((len(rows), *self.files[indices[0]].shape[1:]), np.float32)
+        starts = np.flatnonzero(np.diff(indices, prepend=-1)).tolist()
+        for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
+            self.files[indices[start]].read(numbers[start:stop] - 1, images[start:stop])
         flat = images.reshape(len(rows), -1)
-        for row in rows[~np.isfinite(flat @ np.ones(flat.shape[1], np.float32))][:1]:
-            path = self.files[self.file_index[row]].path
+        with np.errstate(all="ignore"):
+            sums = flat @ np.ones(flat.shape[1], np.float32)
+        for row in np.flatnonzero(~np.isfinite(sums))[:1]:
             raise InputError(
-                f"{path}, image {self.numbers[row]} has pixels that are not numbers: remove this particle."
+                f"{self.files[indices[row]].path}, image {numbers[row]} has pixels that are not numbers: "
+                "remove this particle."
             )
-        return images
+        return images if (np.diff(order) > 0).all() else images[np.argsort(order)]

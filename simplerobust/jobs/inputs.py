@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from simplerobust.core.imaging.symmetry import PointGroup, point_group
-from simplerobust.core.particles import Particles, Poses, spread_rows
+from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.refine.noise import image_noise
-from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, map_lattice
+from simplerobust.core.refine.reconstruct import PosedHalf
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import read_map
 from simplerobust.formats.particles import ParticleFile, read_particles
+from simplerobust.jobs.conventions import centre_odd_boxes, level_groups
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.settings import ReconstructSettings
 
@@ -50,29 +51,6 @@ class Inputs:
         ]
 
 
-def _is_black(particles: Particles) -> bool:
-    """Whether the middle of the box is clearly darker than its rim, as the lowest shell tells."""
-    rows, samples = spread_rows(len(particles), 400), particles.disc(1)
-    spectra = particles.spectra(rows, samples)
-    if not spectra.any():
-        raise InputError("The particle images are blank.")
-    middle = (spectra[:, 0] * np.sign(particles.transfer(rows, samples)))[:, np.abs(samples.k).sum(axis=0) == 1].sum(
-        axis=1
-    )
-    return bool(middle.mean() < -5 * middle.std(ddof=1) / np.sqrt(len(rows)) and len(rows) >= 20)
-
-
-def _is_off_centre(file: ParticleFile, poses: Poses, group: PointGroup, run: Run) -> bool:
-    """Whether an odd box's origin is one pixel past the middle: the right origin adds up to the stronger map."""
-    rows = file.halves[0][spread_rows(len(file.halves[0]), 1000)]
-    particles, lattice = file.particles[rows], map_lattice(file.particles, 16)
-    noise, power = image_noise(particles, run.workers), []
-    for offset in (0, 1):
-        insertions = Insertions.plain(Poses(poses.rotations[rows], poses.shifts[rows] - offset))
-        power.append(accumulate(particles, insertions, noise, lattice, group, run.workers).solve(0.3)[0].var())
-    return bool(power[1] > power[0])
-
-
 def read_volume(path: Path, particles: Particles, run: Run) -> tuple[Array, float]:
     """A user's map or mask, and the width of the particles' box over that of its own."""
     volume, pixel_size = read_map(path)
@@ -105,13 +83,8 @@ def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
         )
     for note in file.notes:
         run.note(note)
-    if settings.protein == "black" or (settings.protein == "auto" and _is_black(particles)):
-        run.note("Protein is black in these images, so their contrast was inverted.")
-        file.particles = replace(particles, read=lambda rows: -file.stacks.read(rows))
-    if particles.box % 2 and file.poses and _is_off_centre(file, file.poses, group, run):
-        run.note("The images' origin lies one pixel past the middle of their odd box, as relion_project leaves it.")
-        read = file.particles.read
-        file.particles = replace(particles, read=lambda rows: np.roll(read(rows), (-1, -1), (1, 2)))
+    level_groups(file, settings.protein, run.note)
+    centre_odd_boxes(file, group, run.workers, run.note)
     run.summary |= {
         "particles": len(particles),
         "box": particles.box,

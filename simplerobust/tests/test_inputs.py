@@ -96,7 +96,7 @@ def setting(column, value, row=2):
         ),
         (lambda optics, table: {"optics": optics}, "no table has the column rlnImageName"),
         (lambda optics, table: {"optics": optics.assign(rlnImageSize=64), "p": table}, "rlnImageSize differs"),
-        (lambda optics, table: {"optics": optics.assign(rlnMagMat00=1.02), "p": table}, "uses rlnMagMat00"),
+        (lambda optics, table: {"optics": optics.assign(rlnMagMat00=0), "p": table}, "rlnMagMat00 must lie"),
         (setting("rlnDefocusV", "nan"), "particle 3: rlnDefocusV is not a number"),
         (setting("rlnOpticsGroup", 9), "particle 3: its rlnOpticsGroup"),
         (setting("rlnImageName", "1@absent.mrcs"), "absent.mrcs, which was not found"),

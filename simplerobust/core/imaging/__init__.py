@@ -22,4 +22,8 @@ Spectra
 CTF
     ``sin(pi L df s^2 - pi/2 Cs L^3 s^4 + phase shift + asin(amplitude contrast))`` at wavelength
     ``L`` and spatial frequency ``s``. Underfocus is positive and protein is white.
+Optics
+    An optics group's matrix ``M`` (``rlnMagMat``) makes the stored frequency ``q`` the true one ``s = M q``. Even
+    Zernike terms in ``s`` are subtracted from the CTF's phase, and odd ones add to the image's phase. `optics.Optics`
+    undoes all but the CTF as images are read, so every other module sees the formula above, with ``o`` stretched too.
 """

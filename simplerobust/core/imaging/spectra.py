@@ -76,6 +76,18 @@ def to_spectra(images: Array, samples: Disc) -> Array:
     return out
 
 
+def resampled_spectra(images: Array, stretch: Array, samples: Disc) -> Array:
+    """Spectra of images of any box, whose pixel at `x` from the origin lies at `stretch @ x` in the samples' box."""
+    size = images.shape[1]
+    x, y = np.outer(stretch.diagonal(), np.arange(size) - size // 2) + samples.box // 2
+    # What lies outside the samples' box would wrap into it.
+    inside = np.outer(*(np.abs(position - (samples.box - 1) / 2) < samples.box / 2 for position in (y, x)))
+    weights = (inside * np.linalg.det(stretch)).astype(np.complex64)
+    cycles = np.ascontiguousarray((samples.k.T @ stretch)[:, ::-1] / samples.box)
+    values = ducc0.nufft.u2nu(grid=images * weights, coord=cycles, forward=True, epsilon=1e-4, periodicity=1.0)
+    return np.stack([values.real, values.imag], axis=1)
+
+
 def to_images(spectra: Array, samples: Disc) -> Array:
     """The inverse of `to_spectra`; frequencies outside the disc are zero."""
     box = samples.box
@@ -95,6 +107,17 @@ def sin_turns(turns: np.float32) -> np.float32:
     q = x * x
     series = _F(1 / 120) + q * (_F(-1 / 5040) + q * (_F(1 / 362880) - q * _F(1 / 39916800)))
     return x * (_F(1) + q * (_F(-1 / 6) + q * series))
+
+
+@kernel
+def shift_phases(spectra: Array, turns: Array) -> None:
+    """Multiply spectra, in place, by exp(2 pi i turns)."""
+    for i in range(len(spectra)):
+        for s in range(spectra.shape[2]):
+            sine, cosine = sin_turns(turns[i, s]), sin_turns(turns[i, s] + _F(0.25))
+            real, imag = spectra[i, 0, s], spectra[i, 1, s]
+            spectra[i, 0, s] = real * cosine - imag * sine
+            spectra[i, 1, s] = imag * cosine + real * sine
 
 
 @kernel
