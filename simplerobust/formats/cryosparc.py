@@ -51,7 +51,7 @@ def load_cs(path: Path) -> Array:
         raise InputError(f"{path} is not a cryoSPARC .cs file.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=2**20)
+            rows = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=2**20)  # type: ignore[call-arg]
     except (ValueError, TypeError, SyntaxError, OverflowError, LookupError, tokenize.TokenError) as error:
         raise InputError(f"{path} is a truncated or damaged .cs file: copy it again.") from error
     if rows.ndim != 1 or not rows.dtype.names:
@@ -77,7 +77,7 @@ class _Fields:
         # A result such as `ctf` comes whole from one file.
         present = {name.partition("/")[0] for name in self.sources}
         names = [name for name in rows.dtype.names or () if name.partition("/")[0] not in present]
-        if names and len(rows) and "uid" in rows.dtype.names and rows.dtype["uid"] == np.uint64:
+        if names and len(rows) and "uid" in (rows.dtype.names or ()) and rows.dtype["uid"] == np.uint64:
             theirs, ours = np.array(rows["uid"]), self.get("uid", "u")
             order = np.argsort(theirs)
             matches = order[np.searchsorted(theirs[order], ours).clip(max=len(order) - 1)]

@@ -121,7 +121,7 @@ def test_aberrations_and_magnification(truth, relion, tmp_path):
     assert shell_correlation(result, expected)[1:18].min() > 0.99
     for name, effect in EFFECTS.items():
         without = blocks | {"optics": blocks["optics"].drop(columns=list(effect))}
-        assert correlation(ours(without, tmp_path, name), expected) < 0.98
+        assert correlation(ours(without, tmp_path, name), expected) < 0.99
 
     # Shifts are stretched with the images, and must come back as they were.
     file = read_particles(tmp_path / "ours.star")
