@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any
 
@@ -88,31 +88,34 @@ def fewest_kept(model: LinearModel, branch: Any, fraction: Any, count: int) -> A
     return np.clip(share_of(fraction, count), 1, count) * model.enforce_min_accept_frac
 
 
+def decide(model: LinearModel, found: Split) -> Decision:
+    """On the classes that passed the hard gates, without reasons."""
+    nobody = np.zeros(len(found.scores), bool)
+    if not len(nobody):
+        return Decision(found.scores, nobody, nobody, found.clusters, [], 0.0, 0.0, found.failure)
+    branch = Branch(int(choose_branch(found, model)))
+    keep, chosen = accept(found, model, branch.value, model.boundary_margin, model.min_accept_frac)
+    final, clusters, reason = float(chosen), found.clusters, found.failure or branch.name.lower()
+    raw = (final, found.otsu, found.midpoint, found.midpoint)[branch]
+    if branch == Branch.LOW_SCORE_SEPARATION:
+        clusters = np.ones_like(clusters)
+    elif keep.all():
+        reason = "soft_threshold_accepts_all"
+    elif branch == Branch.OTSU_WINDOW and not abs(final - found.otsu) <= EPS < abs(final - raw + model.boundary_margin):
+        reason = Branch.CLUSTER_BOUNDARY.name.lower()
+    return Decision(found.scores, keep, nobody, clusters, [], final, raw, reason)
+
+
 def classify(model: LinearModel, z: Array, gates: list[str], threshold: float | None = None) -> Decision:
     """`gates` says why each class is a hard reject, if it is. A `threshold` replaces all of the model's controls."""
     hard = np.array(gates) != ""
-    found = split(z[~hard], model.weights)
-    scores, keep, clusters = np.full(len(z), -CLIP_Z), ~hard, np.zeros(len(z), int)
-    scores[~hard], clusters[~hard] = found.scores, found.clusters
-    branch = Branch(int(choose_branch(found, model)))
-    soft_reason, raw, final = found.failure or branch.name.lower(), 0.0, 0.0
-    if keep.any():
-        keep[~hard], chosen = accept(found, model, branch.value, model.boundary_margin, model.min_accept_frac)
-        final = float(chosen)
-        raw = (final, found.otsu, found.midpoint, found.midpoint)[branch]
-        if branch == Branch.LOW_SCORE_SEPARATION:
-            clusters[~hard] = 1
-        elif keep[~hard].all():
-            soft_reason = "soft_threshold_accepts_all"
-        elif branch == Branch.OTSU_WINDOW and (
-            abs(final - found.otsu) > EPS or abs(final - raw + model.boundary_margin) <= EPS
-        ):
-            soft_reason = Branch.CLUSTER_BOUNDARY.name.lower()
+    soft = decide(model, split(z[~hard], model.weights))
     if threshold is not None:
-        keep, final, soft_reason = ~hard & (scores >= threshold), threshold, "user_threshold"
-    shares = z * model.weights
+        soft = replace(soft, keep=soft.scores >= threshold, threshold=threshold, soft_reason="user_threshold")
+    scores, keep, clusters = np.full(len(z), -CLIP_Z), ~hard, np.zeros(len(z), int)
+    scores[~hard], keep[~hard], clusters[~hard] = soft.scores, soft.keep, soft.clusters
     reasons = [
-        "" if kept else gate or "low score" + f": {_WEAKNESSES[row.argmin()]}" * bool(row.min() < 0)
-        for kept, gate, row in zip(keep, gates, shares, strict=True)
+        "" if kept else gate or "low score" + f": {_WEAKNESSES[shares.argmin()]}" * bool(shares.min() < 0)
+        for kept, gate, shares in zip(keep, gates, z * model.weights, strict=True)
     ]
-    return Decision(scores, keep, hard, clusters, reasons, final, raw, soft_reason)
+    return replace(soft, scores=scores, keep=keep, hard=hard, clusters=clusters, reasons=reasons)

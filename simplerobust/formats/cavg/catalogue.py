@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 GENERAL = "general"
-CHUNK = "chunk_default_v2"
+CHUNK, POOL = SIMPLE_PRESETS = "chunk_default_v2", "pool_default_v2"
 RULES = ("microchunk_pass1", "microchunk_pass2", "microchunk_ref", "microchunk_match")
 BUILT_IN_FOLDER = Path(__file__).with_name("presets")
 NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,39}")

@@ -1,0 +1,1 @@
+"""Reports and figures of the class-average jobs."""
