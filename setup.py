@@ -36,7 +36,9 @@ setup(
         "jinja2",
         "threadpoolctl",
     ],
-    extras_require={"dev": ["pytest", "hypothesis", "ruff", "mypy", "import-linter"]},
+    extras_require={
+        "dev": ["pytest", "hypothesis", "ruff", "mypy", "import-linter", "scipion-app", "scipion-em-relion"]
+    },
     entry_points={
         "console_scripts": ["simplerobust = simplerobust.cli.app:main"],
         "pyworkflow.plugin": ["simplerobust = simplerobust"],

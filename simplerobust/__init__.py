@@ -3,6 +3,7 @@
 from typing import Any
 
 __version__ = "0.1.0"
+_logo = "icon.png"  # Scipion shows it on each form
 
 
 def __getattr__(name: str) -> Any:

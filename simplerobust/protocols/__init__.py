@@ -1,1 +1,12 @@
-"""Scipion protocols: form to settings, and Scipion sets to and from a job."""
+"""Scipion protocols: form to settings, and Scipion sets to and from a job.
+
+Scipion imports this package at every start, so whatever needs pandas or numba is imported where it is used.
+"""
+
+from simplerobust.protocols.cavg_analyze import CavgQualityAnalyze
+from simplerobust.protocols.cavg_apply import CavgQualityApply
+from simplerobust.protocols.cavg_learn import CavgQualityLearn
+from simplerobust.protocols.cavg_promote import CavgQualityPromote
+from simplerobust.protocols.refine3d import FlexDominantRefine3D
+
+__all__ = ["CavgQualityAnalyze", "CavgQualityApply", "CavgQualityLearn", "CavgQualityPromote", "FlexDominantRefine3D"]

@@ -2,6 +2,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,14 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.simulate.molecule import Molecule, render
 from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.tests.helpers import BOX, PIXEL, Simulated
+from simplerobust.tests.scipion_home import scipion_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+# Scipion reads these once, when a test module imports it. They keep it off the network and out of the user's projects.
+_scipion_home = tempfile.TemporaryDirectory(prefix="simplerobust_scipion_", ignore_cleanup_errors=True)
+os.environ |= scipion_environment(Path(_scipion_home.name))
 
 
 def require(present, what):

@@ -1,0 +1,92 @@
+"""What the class-average protocols share: the choice of a model, and a set of classes as input."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+
+from pwem.protocols import ProtAnalysis2D
+from pyworkflow.protocol import params
+
+from simplerobust import jobs
+from simplerobust.errors import InputError
+from simplerobust.protocols.base import JobProtocol
+from simplerobust.protocols.classes import Average, Classes, averages, write_classes
+from simplerobust.protocols.forms import Fields
+
+
+class ModelProtocol(JobProtocol, ProtAnalysis2D):
+    """Its `model` setting is an object of the project, or else a name or a file."""
+
+    def _defineModel(self, form: params.Form, fields: Fields, text: str) -> None:
+        """Call this after the inputs: it completes the form."""
+        form.addParam(
+            "inputModel",
+            params.PointerParam,
+            pointerClass="CavgQualityModel",
+            allowsNull=True,
+            label="Learned model",
+            help=text,
+        )
+        fields.add(form, ["model"], advanced=False)
+        fields.add(form, fields.unplaced)
+        fields.restrict({"model": ["inputModel is None"]})
+        form.addParallelSection(threads=1, mpi=0)
+
+    def _values(self) -> dict[str, Any]:
+        values: dict[str, Any] = super()._values() | {"overwrite": True}
+        if self.inputModel.get() is not None:
+            values["model"] = self.inputModel.get().getFileName()
+        model = values.get("model")
+        if model is not None and model not in jobs.preset_names():
+            values["model"] = str(Path(model).expanduser())
+            if not Path(values["model"]).is_file():
+                raise InputError(f"--model {model} is neither a file nor one of {', '.join(jobs.preset_names())}.")
+        return values
+
+    def _citations(self) -> list[str]:
+        return ["Caesar2020"]
+
+
+class ScoringProtocol(ModelProtocol):
+    def _startScoring(self, form: params.Form, settings: Any, left_out: Collection[str] = ()) -> Fields:
+        from_the_set = ["classes", "pixel_size", "metadata", "particles", "data_folder"]
+        fields = self._startForm(form, settings.declarations(), [*from_the_set, *left_out])
+        form.addParam(
+            "inputClasses",
+            params.PointerParam,
+            pointerClass="SetOfClasses2D, SetOfAverages",
+            label="Input classes",
+            important=True,
+            help="2D classes from any program, or bare averages. Classes also tell their populations.",
+        )
+        return fields
+
+    def _finishScoring(self, form: params.Form, fields: Fields) -> None:
+        fields.add(form, ["mask_diameter"], advanced=False)
+        self._defineModel(form, fields, "The output of a learning run. Leave it empty to use a preset or a file.")
+
+    def _values(self) -> dict[str, Any]:
+        name = f"{Path(self.getProject().path).name}_{self.getObjId()}"
+        return {"dataset_id": name, "classes": self._inputFolder()} | super()._values()
+
+    def _averages(self, classes: Classes, disabled: bool) -> list[Average]:
+        rows = [row for row in averages(classes) if disabled or row.enabled]
+        if not rows:
+            raise InputError("The input has no classes, or all are disabled.")
+        if not any(row.location for row in rows):
+            raise InputError("The classes have no average images to judge: import them with their representatives.")
+        return rows
+
+    def _converted(
+        self, classes: Classes, rows: list[Average], manual: Collection[int] | None = None
+    ) -> dict[str, Any]:
+        return self._values() | write_classes(classes, rows, self._inputFolder(), manual)
+
+    def _scoring(self, summary: dict[str, Any]) -> str:
+        return (
+            f"{summary['n_classes']} class averages were scored with simplerobust {summary['version']} and its model "
+            f"{summary['model']}, after the class-average selection of SIMPLE [Caesar2020], "
+            f"within a mask of {summary['mask_diameter']:.0f} Å."
+        )

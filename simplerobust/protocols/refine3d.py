@@ -1,0 +1,166 @@
+"""The protocol of the `refine` and `dominant` jobs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any, ClassVar
+
+from pwem import objects
+from pwem.protocols import ProtRefine3D
+from pyworkflow.protocol import params
+
+from simplerobust import jobs
+from simplerobust.errors import ChangedError, InputError
+from simplerobust.jobs.settings import DominantSettings, FlexSettings, ReconstructSettings, RefineSettings
+from simplerobust.protocols.base import JobProtocol
+from simplerobust.protocols.forms import is_map
+
+REFINE, FIXED_POSES = 0, 1
+
+
+def _names(settings: Any) -> list[str]:
+    return [setting.name for setting in settings.declarations()]
+
+
+class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
+    """Refines particles in independent half sets towards their most common conformation, or finds that
+    conformation at the poses that they have. It needs no number of classes.
+
+    The standard volume comes from all particles. The dominant volume is model-selected: say so when you publish it.
+    If the half sets do not find the same dominant state, the dominant outputs hold the standard map and all
+    particles, and the summary begins with the reason.
+    """
+
+    _label = "dominant-state refinement"
+    _possibleOutputs: ClassVar = {
+        "outputVolume": objects.Volume,
+        "outputVolumeDominant": objects.Volume,
+        "outputParticles": objects.SetOfParticles,
+        "outputParticlesDominant": objects.SetOfParticles,
+        "outputFSC": objects.FSC,
+        "outputFSCDominant": objects.FSC,
+        "outputMask": objects.VolumeMask,
+        "outputClasses": objects.SetOfClasses3D,
+        "outputVolumes": objects.SetOfVolumes,
+    }
+
+    def _defineParams(self, form: params.Form) -> None:
+        declared = DominantSettings.declarations() + RefineSettings.declarations()
+        # The set itself says where its images are and how they were taken.
+        fields = self._startForm(form, declared, ["particles", "data_folder"])
+        form.addParam(
+            "inputParticles",
+            params.PointerParam,
+            pointerClass="SetOfParticles",
+            label="Input particles",
+            important=True,
+            help="Particles with CTF values. Their half sets and 3D poses are used if they have any. "
+            "Disabled particles are left out.",
+        )
+        form.addParam(
+            "task",
+            params.EnumParam,
+            choices=["refine them", "keep them"],
+            default=REFINE,
+            display=params.EnumParam.DISPLAY_HLIST,
+            label="Poses",
+            help="Refinement searches everywhere for particles without 3D poses, and otherwise around theirs. "
+            "Keeping the poses of an earlier refinement is faster, and needs no reference.",
+        )
+        masks = [name for name, setting in fields.settings.items() if is_map(setting)]
+        fields.add(form, ["reference", "symmetry", "mask_diameter", *masks], advanced=False)
+
+        common = [*_names(ReconstructSettings), "seed"]
+        refining = [name for name in _names(RefineSettings) if name not in _names(DominantSettings)]
+        fixed = [name for name in _names(DominantSettings) if name not in _names(RefineSettings)]
+        states = [name for name in _names(FlexSettings) if name not in common]
+        robust = f"task == {FIXED_POSES} or {fields.equals('robust_rec', 'flex_dominant')}"
+        searching = f"{robust} or objfunDen"
+        fields.add_group("Refinement", refining, f"task == {REFINE}")
+        fields.add_group("Dominant state", [*fixed, *states], searching)
+        fields.add_group("Other", common)
+        fields.restrict(
+            {name: [f"task == {REFINE}"] for name in refining}
+            | {name: [f"task == {FIXED_POSES}"] for name in fixed}
+            | {name: [robust if name in ("all_basins", "mode_series") else searching] for name in states}
+        )
+        form.addParallelSection(threads=4, mpi=0)
+
+    def getGpuList(self) -> list[int]:
+        # A queue is asked for as many cards as this lists.
+        return [0] * ("device" in self._fields.settings and self.getEnumText("device") == "cuda")
+
+    def _maps(self) -> dict[str, objects.Volume]:
+        shown = self._fields.shown(self)
+        return {name: value.get() for name, value in shown.items() if is_map(self._fields.settings[name])}
+
+    def _settings(self) -> FlexSettings:
+        files: dict[str, Any] = {name: self._inputFolder() / f"{name}.mrc" for name in self._maps()}
+        files["particles"] = self._inputFolder() / "particles.star"
+        return (RefineSettings if self.task == REFINE else DominantSettings)(**self._values() | files)
+
+    def _check(self) -> None:
+        from simplerobust.core.imaging.symmetry import point_group
+
+        settings, particles = self._settings(), self.inputParticles.get()
+        point_group(settings.symmetry)
+        if particles.isEmpty():
+            raise InputError("The set of particles is empty.")
+        if particles.isStreamOpen():
+            raise InputError("The set of particles is still growing: schedule this run, or wait until it is closed.")
+        first, field = particles.getFirstItem(), particles.getXDim() * particles.getSamplingRate()
+        if not first.hasCTF():
+            raise InputError("The particles have no CTF values: extract them with their CTFs, or assign these.")
+        if particles.isAmplitudeCorrected():
+            raise InputError("The particles' amplitudes were corrected for the CTF: use the uncorrected ones.")
+        if particles.hasAlignmentProj() and not first.hasTransform():
+            raise InputError("The set claims 3D poses, but its particles have none.")
+        if not particles.hasAlignmentProj() and getattr(settings, "search", "local") == "local":
+            raise InputError(
+                "The particles have no 3D poses to keep or to start from: refine them, searching globally."
+            )
+        if field and settings.mask_diameter and settings.mask_diameter > 1.0001 * field:
+            raise InputError(f"--mask-diameter is {settings.mask_diameter:g} Å, wider than the box of {field:.0f} Å.")
+        for name, volume in self._maps().items():
+            if not volume.getSamplingRate():
+                raise InputError(f"{self._fields.settings[name].flag} has no sampling rate.")
+
+    def _work(self) -> None:
+        self.convertInputs()
+        job, settings = jobs.refine if self.task == REFINE else jobs.dominant, self._settings()
+        try:
+            self._call(job, replace(settings, resume=True))
+        except ChangedError as change:
+            self.info(f"Starting afresh. {self._fields.reworded(str(change))}")
+            self._call(job, replace(settings, overwrite=True))
+        self.createOutputs()
+
+    def convertInputs(self) -> None:
+        from simplerobust.formats.mrc import write_mrc
+        from simplerobust.protocols.images import read_volume
+        from simplerobust.protocols.particles import write_particles
+
+        settings = self._settings()
+        for name, volume in self._maps().items():
+            # Scipion keeps the true sampling rate beside the file, whose header may say anything.
+            write_mrc(getattr(settings, name), read_volume(volume), volume.getSamplingRate(), name)
+        write_particles(self.inputParticles.get(), settings.particles)
+
+    def createOutputs(self) -> None:
+        from simplerobust.plots.folder import RunFolder
+        from simplerobust.protocols.refine3d_outputs import map_outputs, particle_outputs
+
+        run = RunFolder(self.getRunFolder())
+        self._publish(**map_outputs(run), **particle_outputs(self, run, self.inputParticles.get()))
+
+    def _summary(self) -> list[str]:
+        summary = self.getJobSummary() or {}
+        fallback = ["*FALLBACK: the dominant outputs hold the standard map and all particles.*"]
+        return fallback * (summary.get("status") == "fallback") + super()._summary()
+
+    def _methods(self) -> list[str]:
+        summary = self.getJobSummary()
+        return [summary.get("methods") or " ".join(summary["verdict"])] if summary else []
+
+    def _citations(self) -> list[str]:
+        return ["Scheres2012", "Chen2013", "Bovy2011"]
