@@ -32,7 +32,7 @@ _NUMBERS = {
     "alignments2D/class": ("rlnClassNumber", 1, 1),
 }
 _OPTICS = ["rlnImagePixelSize", "rlnImageSize", "rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast"]
-# cryoSPARC does not publish the signs of these terms, and a wrong sign doubles the error that it should remove.
+# Only cryoSPARC itself could confirm a conversion of these terms, and a wrong sign would double their effect.
 _ABERRATIONS = ["ctf/shift_A", "ctf/tilt_A", "ctf/trefoil_A", "ctf/tetra_A", "ctf/anisomag"]
 
 
@@ -103,7 +103,10 @@ class _Fields:
     def text(self, name: str) -> pd.Series:
         """Paths. An export marks each with a leading ``>``."""
         index, distinct = pd.factorize(self.get(name, "S").astype(object))
-        return pd.Series([path.decode(errors="replace").lstrip(">") for path in distinct], dtype=str).take(index)
+        paths = [path.decode(errors="replace").lstrip(">") for path in distinct]
+        if not all(path.isprintable() for path in paths):
+            raise InputError(f"{self.path} is damaged: its field {name} holds something other than paths.")
+        return pd.Series(paths, dtype=str).take(index).reset_index(drop=True)
 
 
 def _poses(fields: _Fields) -> dict[str, Array]:
@@ -146,16 +149,18 @@ def read_cs_tables(path: Path, for_imaging: bool = False) -> tuple[dict[str, pd.
         raise InputError(f"{path} has no particles.")
     if for_imaging:
         _refuse_unmodelled(fields)
-    columns = {"rlnImageName": numbers.astype(str).str.zfill(6) + "@" + stacks.reset_index(drop=True)}
+    columns = {"rlnImageName": numbers.astype(str).str.zfill(6) + "@" + stacks}
     for field, (name, factor, offset) in _NUMBERS.items():
         if field in fields:
             columns[name] = (fields.get(field) * factor + offset).round(6)
+    if not np.any(columns.get("rlnCtfScalefactor", 0)):  # zero stands for a value that no job has set
+        columns.pop("rlnCtfScalefactor", None)
     if "blob/shape" in fields:
         columns["rlnImageSize"] = fields.get("blob/shape", shape=(2,))[:, 0]
     if "alignments3D/pose" in fields:
         columns |= _poses(fields)
     if "location/micrograph_path" in fields and "location/center_x_frac" in fields:
-        columns["rlnMicrographName"] = fields.text("location/micrograph_path").reset_index(drop=True)
+        columns["rlnMicrographName"] = fields.text("location/micrograph_path")
         height, width = fields.get("location/micrograph_shape", shape=(2,)).T
         columns["rlnCoordinateX"] = (fields.get("location/center_x_frac") * width).round(2)
         columns["rlnCoordinateY"] = (fields.get("location/center_y_frac") * height).round(2)

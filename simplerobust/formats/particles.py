@@ -38,6 +38,7 @@ class ParticleFile:
     halves: list[Array]  # the rows of each half set
     notes: list[str]
     shift_units: Array  # (groups, 2, 2): takes a shift in the map's pixels to the file's Å
+    passthrough: list[Path]  # the files that completed a .cs file
 
     def expanded(self, poses: Poses, operators: Array) -> ParticleFile:
         """A copy of each particle at every symmetry mate of its pose, all in the particle's own half set."""
@@ -153,10 +154,10 @@ def _grid_notes(groups: OpticsGroups, stacks: Stacks) -> list[str]:
     return notes
 
 
-def read_particles(path: Path, data_folder: Path | None = None) -> ParticleFile:
+def read_particles(path: Path, data_folder: Path | None = None, phase_flipped: bool = False) -> ParticleFile:
     """Read and check a particle file and the headers of its stacks."""
     tables, passthrough = read_cs_tables(path, for_imaging=True) if is_cs(path) else (star_particle_tables(path), [])
-    table = tables["particles"]
+    table = tables["particles"].assign(rlnCtfDataArePhaseFlipped=1) if phase_flipped else tables["particles"]
     if len(table) < FEWEST_PARTICLES:
         raise InputError(f"{path} has {len(table)} particles; two half sets need at least {FEWEST_PARTICLES}.")
     columns = Columns(path, table, tables.get("optics"))
@@ -184,4 +185,5 @@ def read_particles(path: Path, data_folder: Path | None = None) -> ParticleFile:
         poses = Poses(rotations, _times(to_pixels[groups.group], shifts))
     table = table.assign(**added).drop(columns=_PIXEL_SHIFTS, errors="ignore")
     halves = [np.flatnonzero(half == number) for number in (1, 2)]
-    return ParticleFile(path, groups.table, table, stacks, particles, poses, halves, notes, np.linalg.inv(to_pixels))
+    units = np.linalg.inv(to_pixels)
+    return ParticleFile(path, groups.table, table, stacks, particles, poses, halves, notes, units, passthrough)

@@ -16,9 +16,16 @@ from simplerobust.formats.mrc import MrcFile
 
 
 def search_folders(source: Path) -> list[Path]:
-    """Where the relative paths in `source` may start. The working folder leads unless it is another project."""
+    """Where the relative paths in `source` may start. The working folder comes last if it may be another project."""
     above = [*Path(os.path.abspath(source)).parents, *source.resolve().parents]  # noqa: PTH100
-    return list(dict.fromkeys([Path.cwd(), *above] if Path.cwd() in above else [*above, Path.cwd()]))
+    return list(dict.fromkeys([*above, Path.cwd()]))
+
+
+def _refuse_namesake(name: str, found: Path, source: Path) -> None:
+    """A file below the working folder may mean a stack there, as in RELION, as well as a nearer one."""
+    other = Path.cwd() / name
+    if source.resolve().is_relative_to(Path.cwd()) and os.path.isfile(other) and not other.samefile(found):  # noqa: PTH113
+        raise InputError(f"{source} names the stack {name}, which may be {found} or {other}: choose by --data-folder.")
 
 
 def _locate(names: list[str], source: Path, data_folder: Path | None) -> tuple[Path | None, list[Path]]:
@@ -39,6 +46,8 @@ def _locate(names: list[str], source: Path, data_folder: Path | None) -> tuple[P
                 break
             paths.append(path)
         else:
+            if not data_folder:
+                _refuse_namesake(names[0], paths[0], source)
             return None if depth else root, paths
         most = max(most, len(paths))
     tried = f" in {', '.join(map(str, roots))}" if data_folder or not Path(names[most]).is_absolute() else ""

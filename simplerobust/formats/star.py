@@ -110,6 +110,8 @@ def _blocks(path: Path, lines: Iterable[str]) -> dict[str, _Block]:
     block = None
     for number, line in enumerate(lines, 1):
         line = line.strip(_SPACE)
+        if "\0" in line:
+            raise InputError(f"{path}, line {number} has zero bytes, as a crash or a full disk leaves: copy it again.")
         if not line or line[0] == "#":
             continue
         if line[0] == "d" and (header := _BLOCK.fullmatch(line)):
@@ -130,7 +132,7 @@ def read_tables(path: Path) -> dict[str, pd.DataFrame]:
     """Each block as a table; a block of keys and values has one row."""
     try:
         with opened(path, "r", encoding="utf-8-sig") as file:
-            if "\0" in file.read(1024):
+            if "\0" in file.read(1024):  # a stack of zeros would be one endless line
                 raise InputError(f"{path} is not a STAR file: it is not text.")
             if path.stat().st_size > MOST_BYTES:
                 raise InputError(f"{path} is larger than the limit of {MOST_BYTES // 2**30} GiB: split it.")
