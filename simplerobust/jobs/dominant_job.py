@@ -8,8 +8,9 @@ from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs
-from simplerobust.jobs.maps import write_standard
+from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.resume import Checkpoints
+from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -32,10 +33,12 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
         if settings.symmetry_expand:
             inputs = _expanded(inputs, settings, run)
         poses, search = inputs.poses(), Search(run, inputs, settings)
+        standard_map = StandardMap(run, inputs, settings)
+        check_room(run, settings, inputs.file)
         inputs.keep_in_memory(run)
         halves = inputs.posed(run)
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))
-        search.finish(halves, write_standard(run, inputs, maps, poses, inputs.diameter), None)
+        search.finish(halves, standard_map.write(maps, poses, inputs.diameter), None)
         inputs.file.write(run.staging / "particles.star", None)
     return run.summary

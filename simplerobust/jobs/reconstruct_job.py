@@ -5,7 +5,8 @@ from typing import Any
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.jobs.inputs import read_inputs
-from simplerobust.jobs.maps import write_standard
+from simplerobust.jobs.maps import StandardMap
+from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import ReconstructSettings
 
@@ -13,6 +14,8 @@ from simplerobust.jobs.settings import ReconstructSettings
 def reconstruct(settings: ReconstructSettings, progress: Progress | None = None) -> dict[str, Any]:
     with running_3d("reconstruct", settings, progress) as run:
         inputs = read_inputs(settings, run)
+        standard_map = StandardMap(run, inputs, settings)
+        check_room(run, settings, inputs.file)
         halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
-        write_standard(run, inputs, halves, inputs.poses(), inputs.diameter)
+        standard_map.write(halves, inputs.poses(), inputs.diameter)
     return run.summary

@@ -15,8 +15,9 @@ from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
-from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly, write_mask, write_standard
+from simplerobust.jobs.maps import MODEL_SELECTED, StandardMap, write_assembly
 from simplerobust.jobs.resume import Checkpoints
+from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -68,7 +69,8 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
             f"{settings.reference} does not have {inputs.group.name} symmetry about RELION's axes: "
             "check --symmetry, or align the map with relion_align_symmetry."
         )
-    checkpoints = Checkpoints(run, settings, file)
+    standard_map, checkpoints = StandardMap(run, inputs, settings), Checkpoints(run, settings, file)
+    check_room(run, settings, file)
     poses = _starting_poses(settings, inputs, reference, diameter, run)
     inputs.keep_in_memory(run)
 
@@ -92,7 +94,7 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     for half, rows in zip(halves, file.halves, strict=True):
         poses.rotations[rows], poses.shifts[rows] = half.poses.rotations, half.poses.shifts
     shared_shell = int(max(shell, file.particles.field_angstrom / SHARED_ANGSTROM))
-    standard = write_standard(run, inputs, refinement.standard, poses, diameter, shared_shell)
+    standard = standard_map.write(refinement.standard, poses, diameter, shared_shell)
     file.write(run.staging / "particles.star", poses)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
     if settings.robust_rec == "flex_dominant":
@@ -100,7 +102,6 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
         if not settings.robust_rec_terminal_raw and dominant is not standard:
             run.summary["map_label"] = MODEL_SELECTED
             run.summary |= write_assembly(run, dominant, "map", "", MODEL_SELECTED)
-            write_mask(run, dominant)
 
 
 def refine(settings: RefineSettings, progress: Progress | None = None) -> dict[str, Any]:

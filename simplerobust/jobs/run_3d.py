@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from simplerobust.core.progress import Progress
 from simplerobust.jobs.run import Run, running
 from simplerobust.jobs.settings import JobSettings
+from simplerobust.plots.methods import methods
 from simplerobust.plots.report import write_report
 from simplerobust.plots.verdict import verdict
 
@@ -15,3 +16,4 @@ def running_3d(job: str, settings: JobSettings, progress: Progress | None) -> It
     with running(job, settings, progress, write_report) as run:
         yield run
         run.summary["verdict"] = verdict(run.summary)
+        run.summary["methods"] = methods(run.summary)

@@ -13,16 +13,15 @@ from simplerobust.core.flex.estimator import DominantState, state_equations
 from simplerobust.core.flex.options import FlexOptions
 from simplerobust.core.flex.pixel_embedding import MOST_PARTICLES
 from simplerobust.core.flex.prevalence import Prevalence, prevalence
-from simplerobust.core.imaging import masks
 from simplerobust.core.particles import Poses
-from simplerobust.core.refine.assembly import Assembly
+from simplerobust.core.refine.assembly import Assembly, assemble
 from simplerobust.core.refine.reconstruct import PosedHalf, half_map
 from simplerobust.core.types import Array
 from simplerobust.errors import FallbackError, InputError
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.jobs.artifacts import fingerprint, write_artifacts
-from simplerobust.jobs.inputs import Inputs, read_volume
-from simplerobust.jobs.maps import MODEL_SELECTED, write_assembly
+from simplerobust.jobs.inputs import Inputs
+from simplerobust.jobs.maps import MODEL_SELECTED, read_mask, write_assembly
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.series import write_series
 from simplerobust.jobs.settings import FlexSettings
@@ -33,12 +32,7 @@ def _options(settings: FlexSettings, inputs: Inputs, run: Run) -> FlexOptions:
     if baseline and len(particles) > MOST_PARTICLES:
         raise InputError(f"--embedding pixel_graph takes at most {MOST_PARTICLES} particles, not {len(particles)}.")
     if settings.focus_mask:
-        mask, field_ratio = read_volume(settings.focus_mask, particles, run)
-        focus = masks.resized(mask, particles.box, field_ratio)
-        if mask.min() < -0.05 or mask.max() > 1.05 or focus.max() < 0.5:
-            raise InputError(
-                f"{settings.focus_mask} is not a mask: it must run from 0 to 1, inside the particles' box."
-            )
+        focus = read_mask(settings.focus_mask, particles, run)
     values: dict[str, Any] = asdict(settings) | {"focus": focus, "k_nn": settings.k_nn or (100 if baseline else 30)}
     return FlexOptions(**{field.name: values[field.name] for field in fields(FlexOptions)})
 
@@ -85,7 +79,8 @@ class Search:
             label = f"all particles, fallback: {state.fallback.code}"
         else:
             pair = state.landscapes[0].basins.selected, state.landscapes[1].basins.selected
-            assembly, rows, label = standard.alike(state.halves), self._rows(pair), MODEL_SELECTED
+            run.workers.progress.stage("Assembling the dominant map")
+            assembly, rows, label = assemble(state.halves, standard.recipe), self._rows(pair), MODEL_SELECTED
             own = self._prevalence(pair)
             rivals = [self._prevalence(other).share_interval[1] for other in state.matches if other != pair]
             shares = asdict(own) | {"clear_lead": own.share_interval[0] > max(rivals, default=0)}
@@ -120,9 +115,9 @@ class Search:
                 halves,
                 weights,
             )
-            junk = gates.is_junk(gates.detail(maps, standard.halves, standard.diameter))
+            junk = gates.is_junk(gates.detail(maps, standard.halves, standard.recipe.diameter))
             label = f"state {number}, model-selected" + ", probably junk" * junk
-            figures = write_assembly(run, standard.alike(maps), name, f"{name}_", label)
+            figures = write_assembly(run, assemble(maps, standard.recipe), name, f"{name}_", label)
             self.inputs.file.write(run.staging / f"{name}_particles.star", poses, rows)
             basins = [basin + 1 for basin in pair]
             written.append(

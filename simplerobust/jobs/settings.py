@@ -25,21 +25,33 @@ class SeededSettings(JobSettings):
 class ReconstructSettings(JobSettings):
     """Reconstruct half maps and a filtered map at the given poses."""
 
-    particles: Path = setting("RELION STAR file of the particles.", positional=True)
+    particles: Path = setting("RELION STAR or cryoSPARC .cs file of the particles.", positional=True)
     symmetry: str = setting("Point group, in RELION's setting: Cn, Dn, T, O, I, or I1 to I4.", "C1")
     mask_diameter: float | None = setting(
         "Diameter of a sphere that holds the molecule; estimated when left out.", None, unit="Å", limits=(10, 10000)
     )
     data_folder: Path | None = setting(
-        "Folder where the stacks' relative paths start; by default the working folder, "
-        "or else the STAR file's folder or one above it.",
+        "Folder where the stacks' paths start; by default the working folder, "
+        "the particle file's folder or one above it.",
         None,
+    )
+    solvent_mask: Path | None = setting(
+        "Soft mask around the molecule (MRC, 0 to 1) for the final FSC; made from each map when left out.", None
+    )
+    bfactor: float | None = setting(
+        "B-factor of the sharpened maps, negative or zero; fitted to each map when left out.",
+        None,
+        unit="Å²",
+        limits=(-3000, 0),
     )
     protein: str = setting(
         "Whether protein is white or black in the images; maps always have it white.",
         "auto",
         choices=("auto", "white", "black"),
         advanced=True,
+    )
+    phase_flipped: bool = setting(
+        "The images were phase-flipped, though the particle file does not say so.", False, advanced=True
     )
 
 

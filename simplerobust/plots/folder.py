@@ -2,13 +2,22 @@
 
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from simplerobust.core.types import Array
 from simplerobust.formats.mrc import MrcFile
 from simplerobust.plots.names import read_summary
+
+STANDARD, DOMINANT = "#4d4d4d", "#d55e00"
+
+
+class Map(NamedTuple):
+    name: str  # of its file
+    title: str
+    colour: str
+    figures: dict[str, Any]  # its part of the summary
 
 
 class RunFolder:
@@ -17,6 +26,16 @@ class RunFolder:
         self.summary = read_summary(path)
         self.accepted = self.summary.get("status") == "accepted"
         self.basins: list[dict[str, Any]] = self.summary.get("dominant", {}).get("basins", [])
+
+    @property
+    def field_angstrom(self) -> float:
+        return self.summary["box"] * self.summary["pixel_size_angstrom"]
+
+    @property
+    def maps(self) -> list[Map]:
+        """The standard map, unless the dominant one took its files; then the dominant one, if it was accepted."""
+        found = [Map("map", "Standard", STANDARD, self.summary)] * (self.summary["map_label"] == "all particles")
+        return found + ([Map("dominant", "Dominant", DOMINANT, self.summary["dominant"])] if self.accepted else [])
 
     def volume(self, name: str) -> Array:
         return MrcFile.open(self.path / f"{name}.mrc").read_all()

@@ -1,13 +1,14 @@
 """Figures of maps and of how they were obtained."""
 
+from typing import Any
+
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from simplerobust.core.types import Array
-from simplerobust.plots.folder import RunFolder
-
-STANDARD, DOMINANT = "#4d4d4d", "#d55e00"
+from simplerobust.plots.folder import DOMINANT, STANDARD, RunFolder
 
 
 def _slab(volume: Array, axis: int, centre: int) -> Array:
@@ -16,20 +17,21 @@ def _slab(volume: Array, axis: int, centre: int) -> Array:
 
 def slices(run: RunFolder) -> Figure:
     """Three slabs of each map; with a dominant state they pass through its largest difference from the standard map."""
-    volumes = {"Standard": run.volume("map")}
+    volumes = {run.maps[0].title: run.volume("map")}
     centre = np.full(3, run.summary["box"] // 2)
-    if run.accepted:
+    compared = len(run.maps) == 2
+    if compared:
         volumes["Dominant"] = run.volume("dominant")
     if "truth" in run.summary:
         truth = run.volume("truth")
         volumes["Truth"] = truth * volumes["Standard"].std() / truth.std()
-    if run.accepted:
+    if compared:
         difference = volumes["Dominant − standard"] = volumes["Dominant"] - volumes["Standard"]
         energy = np.square(difference, dtype=float) ** 2
         centre = np.array(
             [np.convolve(energy.sum(axis=others), np.ones(5), "same").argmax() for others in ((1, 2), (0, 2), (0, 1))]
         )
-    high = np.quantile(volumes["Standard"][::2, ::2, ::2], 0.9995)
+    high = np.quantile(volumes[run.maps[0].title][::2, ::2, ::2], 0.9995)
     shape = (3, len(volumes)) if len(volumes) > 1 else (1, 3)
     figure = Figure((2.6 * shape[1] + 0.3, 2.6 * shape[0] + 0.3))
     panels = figure.subplots(*shape, squeeze=False).reshape(3, -1)
@@ -47,31 +49,35 @@ def slices(run: RunFolder) -> Figure:
     return figure
 
 
+def resolution_axis(panel: Axes, run: RunFolder, count: int) -> None:
+    """Dress a panel of FSC curves, drawn against the shell."""
+    ticks = np.linspace(0, run.summary["box"] // 2, count + 1)[1:]
+    panel.axhline(0.143, color="#999999", linewidth=0.8)
+    panel.set_xticks(ticks, [f"{run.field_angstrom / shell:.1f}" for shell in ticks])
+    panel.set(xlim=(0, ticks[-1]), ylim=(-0.1, 1.05), xlabel="Resolution (Å)", ylabel="FSC")
+
+
+def sphere_image(panel: Axes, values: Array, label: str, **colours: Any) -> None:
+    """Values in cells of equal area, by cos(tilt) and rot."""
+    image = panel.imshow(values, extent=(-180, 180, -1, 1), origin="lower", aspect="auto", **colours)
+    tilts = np.array([0, 45, 70, 90, 110, 135, 180])
+    panel.set_yticks(np.cos(np.deg2rad(tilts)), tilts)
+    panel.set(xticks=range(-180, 181, 90), xlabel="rot (°)", ylabel="tilt (°)")
+    assert panel.figure is not None
+    panel.figure.colorbar(image, ax=panel, label=label)
+
+
 def fsc_and_views(run: RunFolder) -> Figure:
-    summary = run.summary
     figure = Figure((10.7, 3.7))
     curves, views = figure.add_axes((0.06, 0.15, 0.4, 0.76)), figure.add_axes((0.55, 0.15, 0.43, 0.76))
-    field = summary["box"] * summary["pixel_size_angstrom"]
-    for name, figures, colour in [("Standard", summary, STANDARD)] + [
-        ("Dominant", summary.get("dominant", {}), DOMINANT)
-    ] * run.accepted:
+    for each in run.maps:
         for key, kind, style in (("fsc", "mask-corrected", "-"), ("fsc_unmasked", "unmasked", ":")):
-            curves.plot(figures[key], style, color=colour, label=f"{name}, {kind}")
-    ticks = np.linspace(0, summary["box"] // 2, 7)[1:]
-    curves.axhline(0.143, color="#999999", linewidth=0.8)
-    curves.set_xticks(ticks, [f"{field / shell:.1f}" for shell in ticks])
-    curves.set(
-        xlim=(0, ticks[-1]), ylim=(-0.1, 1.05), xlabel="Resolution (Å)", ylabel="FSC", title="Half-map correlation"
-    )
+            curves.plot(each.figures[key], style, color=each.colour, label=f"{each.title}, {kind}")
+    resolution_axis(curves, run, 6)
+    curves.set_title("Half-map correlation")
     curves.legend(loc="lower left", bbox_to_anchor=(0, 0.22), frameon=False, fontsize=9)
-
-    image = views.imshow(
-        summary["view_counts"], "viridis", vmin=0, extent=(-180, 180, -1, 1), origin="lower", aspect="auto"
-    )
-    tilts = np.array([0, 45, 70, 90, 110, 135, 180])
-    views.set_yticks(np.cos(np.deg2rad(tilts)), tilts)
-    views.set(xticks=range(-180, 181, 90), xlabel="rot (°)", ylabel="tilt (°)", title="Viewing directions")
-    figure.colorbar(image, ax=views, label="Particles per cell of equal area")
+    sphere_image(views, run.summary["view_counts"], "Particles per cell of equal area", cmap="viridis", vmin=0)
+    views.set_title("Viewing directions")
     return figure
 
 

@@ -3,8 +3,7 @@
 import numpy as np
 from matplotlib.figure import Figure
 
-from simplerobust.plots.folder import RunFolder
-from simplerobust.plots.maps import DOMINANT
+from simplerobust.plots.folder import DOMINANT, RunFolder
 
 _OTHERS = ["#0072b2", "#009e73", "#cc79a7", "#e6c700", "#56b4e9", "#8c6d31", "#7570b3"]
 _JUNK = "#aaaaaa"

@@ -15,6 +15,14 @@ def _resolution(figures: dict[str, Any], summary: dict[str, Any]) -> str:
     return f"{figures['resolution_angstrom']:.1f} Å (FSC 0.143, mask-corrected{remark})"
 
 
+def _anisotropy(figures: dict[str, Any], name: str) -> list[str]:
+    cones = figures["directional"]
+    return [
+        f"The {name} map's resolution depends on direction, from {cones['best']:.1f} to {cones['worst']:.1f} Å: some "
+        "views are rare or missing, and density is smeared along the worst direction. Tilted data would help."
+    ] * cones["anisotropic"]
+
+
 def verdict(summary: dict[str, Any]) -> list[str]:
     lines = [] if summary["independent"] else [_NOISE_ONLY]
     if summary.get("status") == "accepted":
@@ -39,14 +47,16 @@ def verdict(summary: dict[str, Any]) -> list[str]:
         if summary["symmetry"] != "C1" and not summary["settings"].get("symmetry_expand"):
             lines.append(f"With {summary['symmetry']} symmetry, a state is a change that all subunits make together.")
         lines.append(f"Dominant map (model-selected): {_resolution(dominant, summary)}.")
+        lines += _anisotropy(dominant, "dominant")
     elif summary.get("status") == "fallback":
         lines += [
-            f"No dominant state was separated ({summary['fallback_reason']}). {summary['dominant']['explanation']}",
-            "The dominant files hold the standard map and all particles.",
+            f"No dominant state was separated. {summary['dominant']['explanation']}",
+            f"The dominant files hold the standard map and all particles (fallback: {summary['fallback_reason']}).",
         ]
     if summary["map_label"] != "all particles":
         return [*lines, "As asked, map.mrc and its halves hold the dominant state too."]
-    return [*lines, f"Standard map of all {summary['particles']} particles: {_resolution(summary, summary)}."]
+    lines.append(f"Standard map of all {summary['particles']} particles: {_resolution(summary, summary)}.")
+    return lines + _anisotropy(summary, "standard")
 
 
 def comparison_rows(truth: dict[str, Any]) -> list[list[str]]:

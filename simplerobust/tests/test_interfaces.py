@@ -22,7 +22,7 @@ def test_the_demo_beats_the_standard_map(tmp_path, capsys):
     assert truth["dominant"]["arm_fsc"] > 0.97 > truth["standard"]["arm_fsc"]
     assert abs(truth["dominant"]["impurity"]) < 0.06 and truth["standard"]["impurity"] > 0.2
     assert "Dominant map" in capsys.readouterr().out
-    assert (tmp_path / "report.html").read_text().count("data:image/png") == 4
+    assert (tmp_path / "report.html").read_text().count("data:image/png") >= 6
 
 
 @pytest.mark.parametrize(
@@ -39,6 +39,8 @@ def test_the_demo_beats_the_standard_map(tmp_path, capsys):
         ("dominant {unaligned}", "has no 3D poses"),
         ("dominant {posed} --neigs 5", "--neigs applies only with --embedding pixel_graph"),
         ("dominant {posed} --focus-mask {reference}", "is not a mask"),
+        ("reconstruct {posed} --solvent-mask {reference}", "is not a mask"),
+        ("reconstruct {posed} --bfactor 80", "must be -3000 to 0"),
         ("dominant {posed} --symmetry-expand", "needs a --symmetry"),
         ("refine {posed} --reference {reference} --symmetry D2", "does not have D2 symmetry"),
         ("refine {posed} --reference {reference} --robust-rec none --all-basins", "apply only with --robust-rec"),
