@@ -4,6 +4,7 @@ from pathlib import Path
 from setuptools import find_packages, setup
 
 HERE = Path(__file__).parent
+CLUSTER = ["distributed>=2025.1", "dask-jobqueue>=0.9", "cryptography"]
 
 setup(
     name="scipion-em-simplerobust",
@@ -29,15 +30,21 @@ setup(
         "numba>=0.68",
         "ducc0>=0.42",
         "pandas>=2.2",
-        "starfile>=0.5.13",
-        "pyarrow<26",  # starfile brings it in, and later releases refuse Scipion's NumPy
+        "pyarrow>=14,<26",  # later releases refuse Scipion's NumPy
         "typer>=0.35",
         "rich",
         "jinja2",
         "threadpoolctl",
+        "psutil",
     ],
     extras_require={
-        "dev": ["pytest", "hypothesis", "ruff", "mypy", "import-linter", "scipion-app", "scipion-em-relion"]
+        "cluster": CLUSTER,
+        "gpu": ["numba-cuda[cu13]>=0.30"],
+        "dev": [
+            *CLUSTER,
+            *("pytest", "pytest-xdist", "hypothesis", "starfile>=0.5.13", "ruff", "mypy", "import-linter"),
+            *("scipion-app", "scipion-em-relion"),
+        ],
     },
     entry_points={
         "console_scripts": ["simplerobust = simplerobust.cli.app:main"],

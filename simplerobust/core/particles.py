@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from simplerobust.core.imaging.optics import Optics
 from simplerobust.core.imaging.spectra import Disc, disc
-from simplerobust.core.passes import Workers, partition
+from simplerobust.core.passes import partition
 from simplerobust.core.types import Array
 
-CACHE_BYTES = 512 * 2**20  # for each half set
 _READ_BYTES = 4 * 2**20
 
 
@@ -26,12 +25,31 @@ class Poses:
         return Poses(self.rotations[rows], self.shifts[rows])
 
 
+class Cache(Protocol):
+    """Every particle's spectrum, as far as `samples` reach."""
+
+    @property
+    def samples(self) -> Disc: ...
+
+    def read(self, rows: Array, size: int) -> Array:
+        """A copy of the first `size` samples."""
+
+
+@dataclass(frozen=True)
+class MemoryCache:
+    samples: Disc
+    spectra: Array
+
+    def read(self, rows: Array, size: int) -> Array:
+        return self.spectra[rows, :, :size]
+
+
 @dataclass
 class Particles:
     """`read` returns the stored float32 images with the given `ids`, which have one box.
 
     `spectra` and `transfer` hide how the images were stored and recorded: `box` and `pixel_size` are the map's.
-    A pickled set holds no images, and can be read wherever its files are.
+    Without a `MemoryCache`, a pickled set holds no images, and can be read wherever its files are.
     """
 
     read: Callable[[Array], Array]
@@ -42,7 +60,8 @@ class Particles:
     optics_group: Array  # counted from zero
     image: Array  # counted from zero; copies of one image, as after symmetry expansion, share a number
     optics: Optics = field(default_factory=Optics)
-    _cache: Array | None = field(default=None, init=False, repr=False)
+    half: int = 0  # 1 or 2, in a half set
+    cache: Cache | None = field(default=None, init=False, repr=False)
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -54,9 +73,6 @@ class Particles:
             self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups, image=images, optics=self.optics[present]
         )
 
-    def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_cache": None}
-
     @property
     def field_angstrom(self) -> float:
         return self.box * self.pixel_size
@@ -65,12 +81,13 @@ class Particles:
         return disc(self.box, self.box if radius is None else radius)
 
     def spectra(self, rows: Array, samples: Disc) -> Array:
-        """Spectra `(n, 2, samples)`, from memory if they are there."""
-        if self._cache is not None and samples.size <= self._cache.shape[2]:
-            return self._cache[rows, :, : samples.size]
+        """Spectra `(n, 2, samples)`, from the cache if they are there."""
+        if self.cache and samples.size <= self.cache.samples.size:
+            return self.cache.read(rows, samples.size)
         wanted, repeats = np.unique(rows, return_inverse=True)
         batches = partition(wanted, _READ_BYTES // (4 * self.box**2))
-        spectra = np.concatenate([self._transformed(batch, samples) for batch in batches])
+        parts = [self._transformed(batch, samples) for batch in batches]
+        spectra = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return spectra if np.array_equal(wanted, rows) else spectra[repeats]
 
     def _transformed(self, rows: Array, samples: Disc) -> Array:
@@ -85,19 +102,6 @@ class Particles:
     def transfer(self, rows: Array, samples: Disc) -> Array:
         """CTFs `(n, samples)`, as they act on `spectra`."""
         return self.optics.transfer(self.optics_group[rows], self.ctf[rows], samples, self.field_angstrom)
-
-    def keep_in_memory(self, workers: Workers) -> None:
-        """Read once, and keep as many shells as `CACHE_BYTES` holds. Passes beyond them read again."""
-        samples = self.disc(int(np.sqrt(CACHE_BYTES / (4 * np.pi * len(self)))))
-        if samples.radius < min(12, self.box // 2):
-            return
-        cache = np.empty((len(self), 2, samples.size), np.float32)
-        partitions = partition(np.arange(len(self)), 256)
-        for rows, spectra in zip(
-            partitions, workers.map(lambda rows: self.spectra(rows, samples), partitions), strict=True
-        ):
-            cache[rows] = spectra
-        self._cache = cache
 
 
 def spread_rows(count: int, most: int) -> Array:

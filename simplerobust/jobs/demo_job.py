@@ -11,6 +11,7 @@ from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.formats.mrc import read_map, write_mrc
 from simplerobust.formats.particles import read_particles
 from simplerobust.formats.simulated import write_simulation
+from simplerobust.jobs.compute.settings import ComputeSettings
 from simplerobust.jobs.refine_job import refine_into
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import DemoSettings, RefineSettings
@@ -37,6 +38,7 @@ def demo(settings: DemoSettings, progress: Progress | None = None) -> dict[str, 
             "reference": folder / "reference.mrc",
             "data_folder": folder,
         }
+        inputs |= {each.name: getattr(settings, each.name) for each in ComputeSettings.declarations()}
         refine_into(run, RefineSettings(output=run.output, seed=settings.seed, **inputs), resumable=False)
 
         poses, major = read_particles(folder / "particles.star", folder).poses, simulation.state == 0

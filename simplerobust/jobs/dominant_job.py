@@ -7,6 +7,7 @@ from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
+from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.resume import Checkpoints
@@ -35,7 +36,7 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
         poses, search = inputs.poses(), Search(run, inputs, settings)
         standard_map = StandardMap(run, inputs, settings)
         check_room(run, settings, inputs.file)
-        inputs.keep_in_memory(run)
+        Budget.planned(run, settings, inputs.file.particles).cache_images(inputs.halves)
         halves = inputs.posed(run)
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))

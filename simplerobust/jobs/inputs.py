@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -29,7 +29,7 @@ class Inputs:
 
     @cached_property
     def halves(self) -> list[Particles]:
-        return [self.file.particles[rows] for rows in self.file.halves]
+        return [replace(self.file.particles[rows], half=number) for number, rows in enumerate(self.file.halves, 1)]
 
     def poses(self) -> Poses:
         if self.file.poses is None:
@@ -37,10 +37,6 @@ class Inputs:
                 f"{self.file.path} has no 3D poses (rlnAngleRot and rlnAngleTilt): `simplerobust refine` finds them."
             )
         return self.file.poses
-
-    def keep_in_memory(self, run: Run) -> None:
-        run.workers.progress.stage("Reading the images", len(self.file.table))
-        run.workers.both(Particles.keep_in_memory, self.halves, [run.workers] * 2)
 
     def posed(self, run: Run) -> list[PosedHalf]:
         poses = self.poses()

@@ -4,6 +4,7 @@ from typing import Any
 
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
+from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.room import check_room
@@ -16,6 +17,7 @@ def reconstruct(settings: ReconstructSettings, progress: Progress | None = None)
         inputs = read_inputs(settings, run)
         standard_map = StandardMap(run, inputs, settings)
         check_room(run, settings, inputs.file)
+        Budget.planned(run, settings, inputs.file.particles)
         halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
         standard_map.write(halves, inputs.poses(), inputs.diameter)
     return run.summary

@@ -14,6 +14,7 @@ from simplerobust.core.refine.references import SHARED_ANGSTROM, has_symmetry, p
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
+from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, StandardMap, write_assembly
 from simplerobust.jobs.resume import Checkpoints
@@ -61,6 +62,7 @@ def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
 
 def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> None:
     inputs = read_inputs(settings, run)
+    budget = Budget.planned(run, settings, inputs.file.particles)
     file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
     plan, reference = _plan(settings, search), _reference(settings, file.particles, run)
     diameter = inputs.diameter or masks.estimate_diameter(reference)
@@ -72,7 +74,7 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     standard_map, checkpoints = StandardMap(run, inputs, settings), Checkpoints(run, settings, file)
     check_room(run, settings, file)
     poses = _starting_poses(settings, inputs, reference, diameter, run)
-    inputs.keep_in_memory(run)
+    budget.cache_images(inputs.halves)
 
     def start(particles: Particles, rows: Array) -> HalfSet:
         return HalfSet(particles, poses and poses[rows], diameter, inputs.group, settings.seed, workers)

@@ -7,7 +7,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
@@ -82,8 +82,9 @@ def _explaining_stops(output: Path, progress: Progress) -> Iterator[None]:
 
 @contextmanager
 def running(
-    job: str, settings: JobSettings, progress: Progress | None, write_report: Callable[[Path], None]
-) -> Iterator[Run]:
+    job: str, settings: JobSettings, progress: Progress | None, write_report: Callable[[Path], None],
+    start: Callable[[int, Progress], AbstractContextManager[Workers]] = Workers,
+) -> Iterator[Run]:  # fmt: skip
     """The job sets the summary's `verdict`: its result as lines of plain words. It may add a `table`, header first."""
     output, progress = settings.output, progress or Progress()
     refuse_inputs_in(output, _given_paths(settings))
@@ -92,7 +93,7 @@ def running(
         resuming = getattr(settings, "resume", False) and (has_checkpoint(output) or (output / SUMMARY).is_file())
         if not (settings.overwrite or resuming):
             refuse_earlier_run(output)
-        with Workers(settings.threads or cores, progress) as workers:
+        with start(settings.threads or cores, progress) as workers:
             run = Run(output, staging, workers)
             run.summary = {"format_version": FORMAT_VERSION, "version": __version__, "job": job, "notes": []}
             run.summary["settings"] = asdict(settings)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from simplerobust.jobs.compute.settings import ComputeSettings
 from simplerobust.jobs.declaration import Declared, setting
 
 
@@ -22,7 +23,7 @@ class SeededSettings(JobSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReconstructSettings(JobSettings):
+class ReconstructSettings(ComputeSettings, JobSettings):
     """Reconstruct half maps and a filtered map at the given poses."""
 
     particles: Path = setting("RELION STAR or cryoSPARC .cs file of the particles.", positional=True)
@@ -163,7 +164,7 @@ class RefineSettings(FlexSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DemoSettings(SeededSettings):
+class DemoSettings(ComputeSettings, SeededSettings):
     """Simulate a molecule with two states, refine it from no poses, and compare the maps with the truth."""
 
     output: Path = setting("Folder for the results.", Path("simplerobust_demo"))

@@ -12,7 +12,7 @@ from hypothesis import settings
 from simplerobust.core.passes import Workers
 from simplerobust.core.simulate.molecule import Molecule, render
 from simplerobust.core.simulate.particles import simulate_particles
-from simplerobust.tests.helpers import BOX, PIXEL, Simulated
+from simplerobust.tests.helpers import BOX, PIXEL, Simulated, run
 from simplerobust.tests.scipion_home import scipion_environment
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -40,10 +40,10 @@ def shared():
 def relion():
     require(shutil.which("relion_project"), "RELION")
 
-    def run(command, cwd):
+    def execute(command, cwd):
         return subprocess.run(command.split(), cwd=cwd, check=True, capture_output=True, text=True).stdout
 
-    return run
+    return execute
 
 
 @pytest.fixture(scope="session")
@@ -87,3 +87,11 @@ def two_states(simulate):
 @pytest.fixture(scope="session")
 def rigid(simulate):
     return simulate([0], [1.0], count=1200)
+
+
+@pytest.fixture(scope="session")
+def dominant_run(two_states, tmp_path_factory):
+    """The folder of an accepted run with default settings."""
+    output = tmp_path_factory.mktemp("dominant_run")
+    assert run("dominant", two_states.posed, output)["status"] == "accepted"
+    return output

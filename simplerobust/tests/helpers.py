@@ -27,6 +27,14 @@ def image_rows(path):
     return np.array([int(name.split("@")[0]) - 1 for name in starfile.read(path)["particles"]["rlnImageName"]])
 
 
+def assert_same_state(first, second, tolerance):
+    """Two runs chose the same particles, and their maps differ by at most this share of the highest density."""
+    assert np.array_equal(*(image_rows(folder / "dominant_particles.star") for folder in (first, second)))
+    for name in ("half1", "half2", "map", "dominant_half1", "dominant_half2", "dominant"):
+        ours, theirs = (mrcfile.read(folder / f"{name}.mrc") for folder in (first, second))
+        assert np.abs(ours - theirs).max() <= tolerance * np.abs(theirs).max(), name
+
+
 def scenario_score(shared, folder, output, *options):
     """The figures of the scorer that comes with the scenarios."""
     command = [sys.executable, shared / "scenarios/score.py", folder, *options]

@@ -7,11 +7,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 from simplerobust.cli.app import main
-from simplerobust.core.passes import partition
 from simplerobust.jobs import InputError, ReconstructSettings
 from simplerobust.tests.helpers import run
 
@@ -84,10 +82,6 @@ def test_file_names_stay_text(rigid, tmp_path, capsys):
     main(["reconstruct", str(star), "--data-folder", str(rigid.folder), "--output", str(tmp_path / "[bold]run")])
     assert "&lt;b&gt;[red]&amp;.star" in (tmp_path / "[bold]run/report.html").read_text()
     assert "[bold]run" in capsys.readouterr().out
-
-
-def test_partitions_are_summed_in_order(workers):
-    assert workers.sum(list, partition(np.arange(100), 7)) == list(range(100))
 
 
 def test_help_loads_no_numerical_library():

@@ -95,5 +95,5 @@ def measure_images(images: Array, pixel_size: float, mask_diameter: float, worke
     radius = mask_diameter / (2 * pixel_size)
     batches = partition(np.arange(len(images)), _BATCH_PIXELS // images[0].size)
     return np.concatenate(
-        list(workers.map(lambda rows: _measure(images[rows[0] : rows[-1] + 1], pixel_size, radius), batches))
+        list(workers.each(lambda rows: _measure(images[rows[0] : rows[-1] + 1], pixel_size, radius), batches))
     )

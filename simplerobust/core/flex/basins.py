@@ -33,6 +33,13 @@ def watershed(edges: Array, density: Array) -> tuple[Array, Array]:
     return parent, peak
 
 
+def _ascents(graph: Graph, density: Array) -> tuple[Array, Array]:
+    """The watershed, in which a node without edges goes to its anchor."""
+    parent, peak = watershed(graph.edges, density)
+    nodes = np.arange(graph.size)
+    return np.where(nodes[graph.anchors] == nodes, parent, nodes[graph.anchors]), peak[graph.anchors]
+
+
 def merge_shallow(edges: Array, height: Array, density: Array, peak: Array) -> Array:
     """Each node's peak after merging, from the highest saddle down. `height` is the lowest density along each edge."""
     crossing = np.flatnonzero(peak[edges[:, 0]] != peak[edges[:, 1]])
@@ -125,7 +132,7 @@ class Basins:
 def graph_basins(graph: Graph, view_weights: ViewWeights, merge: bool) -> Basins:
     """The watershed of the graph's own density. Each particle belongs to the basin where its ascent ends."""
     density = graph.density(view_weights)
-    parent, peak = watershed(graph.edges, density)
+    parent, peak = _ascents(graph, density)
     if merge:
         peak = merge_shallow(graph.edges, density[graph.edges].min(axis=1), density, peak)
     peaks, labels = np.unique(peak, return_inverse=True)
@@ -142,7 +149,7 @@ def population_basins(
     """
     points = posterior.coordinates
     density = population.density(points)
-    parent, peak = watershed(graph.edges, density)
+    parent, peak = _ascents(graph, density)
     edges = graph.edges[peak[graph.edges[:, 0]] != peak[graph.edges[:, 1]]]
     # An edge can leap a gap that holds no particle, so its middle counts too.
     height = np.minimum(density[edges].min(axis=1), population.density(points[edges].mean(axis=1)))

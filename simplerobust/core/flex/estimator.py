@@ -18,6 +18,7 @@ from simplerobust.core.flex.preimage import PreimageWeights
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.manifest import PartialError
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumulate, half_map, map_lattice
 from simplerobust.core.types import Array
@@ -40,7 +41,7 @@ class DominantState:
 def state_equations(half: PosedHalf, weights: PreimageWeights, group: PointGroup, workers: Workers) -> NormalEquations:
     """The normal equations of one state's half map, at full resolution."""
     rows = np.flatnonzero(weights.responsibilities > 1e-3)
-    insertions = Insertions(rows, half.poses[rows], weights.first[rows], weights.second[rows])
+    insertions = Insertions(rows, half.poses[rows], weights.first[rows], weights.second[rows], weights.origin)
     return accumulate(half.particles, insertions, half.noise, map_lattice(half.particles), group, workers)
 
 
@@ -75,11 +76,22 @@ def find_dominant_state(
     """`standard` holds the unfiltered half maps. Without a `diameter`, each half measures its own."""
     state, diameters = DominantState(standard), [diameter or masks.estimate_diameter(volume) for volume in standard]
     try:
+        _find(state, halves, diameters, group, options, workers)
+    except PartialError as error:
+        state.fallback = Fallback[error.code.upper()]
+    return state
+
+
+def _find(
+    state: DominantState, halves: list[PosedHalf], diameters: list[float], group: PointGroup,
+    options: FlexOptions, workers: Workers,
+) -> None:  # fmt: skip
+    try:
         state.fallback = _embed(state, halves, diameters, group, options, workers)
     except (np.linalg.LinAlgError, ArpackError):
         state.fallback = Fallback.EMBEDDING_FAILED
     if state.fallback:
-        return state
+        return
     state.matches = gates.matching_basins(state.landscapes, max(diameters))
     state.fallback = next(filter(None, map(gates.check_half, state.landscapes, diameters)), None)
     if not state.fallback:
@@ -90,6 +102,5 @@ def find_dominant_state(
         weights = [landscape.weights for landscape in state.landscapes]
         state.equations = workers.both(state_equations, halves, weights, [group] * 2, [workers] * 2)
         state.halves = workers.both(half_map, state.equations)
-        state.fallback, measured = gates.check_maps(state.halves, standard, max(diameters))
+        state.fallback, measured = gates.check_maps(state.halves, state.standard, max(diameters))
         state.measured |= measured
-    return state

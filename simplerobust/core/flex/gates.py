@@ -59,6 +59,9 @@ class Fallback(Enum):
         "to tell apart. Use the standard map, or --all-basins for a map of each state."
     )
     INVALID_MAP = "The dominant state's reconstruction is not finite. Check the images for extreme values."
+    PARTIAL_MIXED = "A worker's result belonged to another fit. Check the cluster and run again."
+    PARTIAL_INCOMPLETE = "A worker's result was missing or lacked particles. Check the cluster and run again."
+    PARTIAL_CORRUPT = "A worker's result changed on its way. Check the cluster and run again."
 
     @property
     def code(self) -> str:

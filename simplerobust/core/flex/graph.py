@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -12,8 +12,10 @@ from scipy.sparse.linalg import eigsh
 from scipy.spatial import cKDTree
 
 from simplerobust.core.flex.views import ViewWeights
+from simplerobust.core.particles import spread_rows
 from simplerobust.core.types import Array
 
+_MOST_NODES = 30000  # with edges; enough to trace any basin that could carry a map
 _DENSE = 600  # nodes up to which all eigenvectors are computed
 
 
@@ -25,6 +27,8 @@ class Graph:
     edges: Array  # (edges, 2)
     affinity: Array  # (edges,): exp(-d² / bandwidth)
     bandwidth: float
+    # In a large set only a sample has edges. Every node then has an anchor: itself, or the nearest in the sample.
+    anchors: Array | slice = field(default_factory=lambda: slice(None))
 
     @staticmethod
     def of_neighbours(neighbours: Array, squared_distances: Array, bandwidth: float) -> Graph:
@@ -45,11 +49,12 @@ class Graph:
     def components(self) -> Array:
         """The connected component of each node."""
         links = sparse.csr_matrix((np.ones(len(self.edges), bool), self.edges.T), (self.size, self.size))
-        return csgraph.connected_components(links, directed=False)[1]
+        labels = csgraph.connected_components(links, directed=False)[1]
+        return np.unique(labels[self.anchors], return_inverse=True)[1]
 
     def density(self, view_weights: ViewWeights) -> Array:
         """Each node's own weight, and its neighbours' by their affinity."""
-        return view_weights + self.matrix @ view_weights
+        return (view_weights + self.matrix @ view_weights)[self.anchors]
 
     def diffusion_map(self, view_weights: ViewWeights, count: int) -> tuple[Array, Array]:
         """The first non-trivial eigenvalues, and the raw coordinates: unit eigenvectors times their eigenvalues.
@@ -69,5 +74,12 @@ class Graph:
 
 def nearest_neighbour_graph(points: Array, k_nn: int) -> Graph:
     """The bandwidth is the median squared distance to the last neighbour."""
-    distances, neighbours = cKDTree(points).query(points, np.arange(1, min(k_nn + 1, len(points)) + 1))
-    return Graph.of_neighbours(neighbours, distances**2, max(float(np.median(distances[:, -1] ** 2)), 1e-12))
+    sample = spread_rows(len(points), _MOST_NODES)
+    tree = cKDTree(points[sample])
+    distances, neighbours = tree.query(points[sample], np.arange(1, min(k_nn + 1, len(sample)) + 1))
+    graph = Graph.of_neighbours(neighbours, distances**2, max(float(np.median(distances[:, -1] ** 2)), 1e-12))
+    if len(sample) == len(points):
+        return graph
+    anchors = sample[tree.query(points)[1]]
+    anchors[sample] = sample
+    return Graph(len(points), sample[graph.edges], graph.affinity, graph.bandwidth, anchors)

@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from simplerobust.core.flex.denoise import Denoiser, fit_denoiser
-from simplerobust.core.flex.residuals import CONTRAST, MODES, Evidence, Fit, Model, nuisance_variances
+from simplerobust.core.flex.gradient import Fitter, Gradient, Sums, weigh
+from simplerobust.core.flex.residuals import Evidence, Model, mode_lattice, nuisance_variances
 from simplerobust.core.flex.views import view_bins
 from simplerobust.core.imaging import masks
-from simplerobust.core.imaging.backproject import NormalEquations
+from simplerobust.core.imaging.backproject import grid_bytes
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import POSE_TERMS
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.imaging.volumes import filtered, forward, low_pass_gains, resampled, shell_products, shells
-from simplerobust.core.particles import spread_rows
-from simplerobust.core.passes import Workers, partition
+from simplerobust.core.manifest import Origin, checksum
+from simplerobust.core.particles import Particles, Poses, spread_rows
+from simplerobust.core.passes import Summation, Workers, partition
 from simplerobust.core.refine.noise import residual_noise
 from simplerobust.core.refine.reconstruct import PosedHalf
 from simplerobust.core.types import Array
@@ -30,18 +32,9 @@ _FOLDS = 8
 _POOLED_WEIGHT = 20  # a bin of views leans on the overall mean as on this many particles
 
 
-@dataclass
-class _Sums:
-    """The additive statistics of one round."""
-
-    equations: list[NormalEquations]  # one for each fold of the particles
-    moments: Array  # the sum of E[(1, z) (1, z)'] in each bin of views
-
-    def __iadd__(self, other: _Sums) -> _Sums:
-        for mine, theirs in zip(self.equations, other.equations, strict=True):
-            mine += theirs
-        self.moments += other.moments
-        return self
+def largest_sums(particles: Particles, modes: int, radius: int) -> int:
+    """The most bytes in the statistics of one partition, at shells up to `radius`."""
+    return _FOLDS * grid_bytes(mode_lattice(particles, radius, 1.0), 1 + modes)
 
 
 class LowRank:
@@ -86,7 +79,8 @@ class LowRank:
             self.workers,
         )  # fmt: skip
         self.nuisance = np.ones(POSE_TERMS)
-        fits = (self._fit(model, batch) for batch in partition(spread_rows(len(particles), 1000), 100))
+        batches = partition(spread_rows(len(particles), 1000), 100)
+        fits = (self._fitter(model)(particles, *self._piece(model, batch)) for batch in batches)
         products, weights = zip(*((fit.products, np.square(fit.amplitude).mean(axis=0)) for fit in fits), strict=True)
         self.nuisance, fitted = nuisance_variances(np.concatenate(products))
         power = np.einsum("npp->np", np.concatenate(products)).mean(axis=0)
@@ -165,59 +159,38 @@ class LowRank:
     def _model(self, modes: Array) -> Model:
         return Model(self.particles, self.radius, self.diameter, self.mean, modes)
 
-    def _fit(self, model: Model, rows: Array) -> Fit:
-        return model.fit(
-            self.particles,
-            self.poses,
-            self.noise,
-            self.nuisance,
-            self.view_means[self.views[rows], : len(model.grids)],
-            rows,
-        )
+    def _fitter(self, model: Model) -> Fitter:
+        return partial(model.fit, self.noise, self.nuisance)
+
+    def _piece(self, model: Model, rows: Array) -> tuple[Array, Poses, Array]:
+        return rows, self.poses[rows], self.view_means[self.views[rows], : len(model.grids)]
 
     def _evidence(self, model: Model, rows: Array) -> list[tuple[Evidence, Evidence]]:
         """About the modes and about the contrast, batch by batch."""
-
-        def weigh(batch: Array) -> list[tuple[Evidence, Evidence]]:
-            fit = self._fit(model, batch)
-            return [(fit.evidence(MODES), fit.evidence(CONTRAST))]
-
-        return self.workers.sum(weigh, partition(rows, 100))
+        task, piece = partial(weigh, self._fitter(model)), partial(self._piece, model)
+        return list(self.workers.map(task, self.particles, partition(rows, 100), piece))
 
     def _folds(self, rows: Array, count: int) -> Array:
         """A fixed, even scattering of the particles, in which copies of one image stay together."""
         return (self.particles.image[rows] * 0.6180339887 % 1 * count).astype(int)
 
-    def _accumulate(self, rows: Array, folds: int, damping: float) -> _Sums:
+    def _accumulate(self, rows: Array, folds: int, damping: float) -> Sums:
         """The likelihood's gradient by the mean and the modes, and its curvature at each node."""
         model, count = self._model(self.modes), len(self.modes) + 1
+        task = Gradient(self._fitter(model), model.lattice, self.group, count, folds, len(self.view_means), damping)
+        members = [part[self._folds(part, folds) == fold] for part in partition(rows, 2500) for fold in range(folds)]
+        batches = [batch for each in members if len(each) for batch in partition(each, 64)]
 
-        def gather(part: Array) -> _Sums:
-            sums = _Sums(
-                [NormalEquations(model.lattice, self.group, count) for _ in range(folds)],
-                np.zeros((len(self.view_means), count, count)),
-            )
-            for fold, equations in enumerate(sums.equations):
-                members = part[self._folds(part, folds) == fold]
-                for batch in partition(members, 64) if len(members) else ():
-                    fit = self._fit(model, batch)
-                    design = np.c_[np.ones(len(batch)), fit.mean[:, POSE_TERMS:]]
-                    spread = np.pad(fit.covariance[:, POSE_TERMS:], ((0, 0), (1, 0), (0, 1)))
-                    mixture = design[:, :, None] * np.c_[-fit.mean, np.ones(len(batch))][:, None] - spread
-                    mixture *= fit.trust[:, None, None]
-                    data = mixture.astype(_F) @ fit.images.reshape(*fit.images.shape[:2], -1)
-                    data = data.reshape(len(batch), count, 2, -1)
-                    data *= fit.amplitude[:, None, None]
-                    outer = design[:, :, None] * design[:, None]
-                    covariance = np.pad(spread[:, :, POSE_TERMS:-1], ((0, 0), (0, 0), (1, 0)))
-                    curvature = (outer + damping * covariance) * fit.trust[:, None, None]
-                    equations.add(self.poses.rotations[batch], data, np.square(fit.amplitude), curvature)
-                    np.add.at(sums.moments, self.views[batch], outer + covariance)
-            return sums
+        def piece(batch: Array) -> tuple[Array, Poses, Array, Array, int]:
+            return *self._piece(model, batch), self.views[batch], self._folds(batch[:1], folds)[0]
 
-        return self.workers.sum(gather, partition(rows, 2500))
+        size, origin = (
+            folds * grid_bytes(model.lattice, count),
+            Origin(checksum(self.modes), latent_dimension=count - 1),
+        )
+        return self.workers.sum(Summation(task, self.particles, batches, piece, 2500, size, origin))
 
-    def _steps(self, sums: _Sums) -> Array:
+    def _steps(self, sums: Sums) -> Array:
         """What each fold adds to the Newton step, `(folds, 1 + modes, box, box, box)`."""
         sides = 2 * sums.equations[0].volumes
         curvature = sum(equations.grid[..., sides:] for equations in sums.equations)

@@ -5,6 +5,8 @@ At real noise levels its neighbours are nearly random, and it finds states no be
 
 from __future__ import annotations
 
+from functools import partial
+
 import numpy as np
 from scipy import ndimage, optimize
 from scipy.spatial import cKDTree
@@ -22,7 +24,9 @@ from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import direction_angles, from_euler, spiral_directions
 from simplerobust.core.imaging.spectra import disc, to_images, translated
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.passes import Workers, partition
+from simplerobust.core.refine.noise import Noise
 from simplerobust.core.refine.reconstruct import PosedHalf
 from simplerobust.core.types import Array
 
@@ -30,15 +34,16 @@ MOST_PARTICLES = 100_000  # every particle's features are held in memory
 
 
 def registered_residuals(
-    half: PosedHalf, lattice: Lattice, grid: Array, directions: Array, diameter: float, rows: Array
-) -> Array:
+    noise: Noise, lattice: Lattice, grid: Array, diameter: float, particles: Particles, rows: Array, poses: Poses,
+    directions: Array,
+) -> Array:  # fmt: skip
     """Features of `rows`: each image less the map's projection along its bin's direction, in that bin's frame."""
-    particles, samples, box = half.particles, lattice.samples, lattice.box
-    angles = direction_angles(directions[rows])
-    in_plane = half.poses.rotations[rows] @ from_euler(angles).transpose(0, 2, 1)
+    samples, box = lattice.samples, lattice.box
+    angles = direction_angles(directions)
+    in_plane = poses.rotations @ from_euler(angles).transpose(0, 2, 1)
     angles[:, 2] = np.rad2deg(np.arctan2(in_plane[:, 0, 1] - in_plane[:, 1, 0], in_plane[:, 0, 0] + in_plane[:, 1, 1]))
-    ctf, whitening = particles.transfer(rows, samples), half.noise.whitening(particles.optics_group[rows], samples)
-    residuals = translated(particles.spectra(rows, samples), samples, half.poses.shifts[rows], np.sign(ctf) * whitening)
+    ctf, whitening = particles.transfer(rows, samples), noise.whitening(particles.optics_group[rows], samples)
+    residuals = translated(particles.spectra(rows, samples), samples, poses.shifts, np.sign(ctf) * whitening)
     residuals -= (np.abs(ctf) * whitening)[:, None] * project(lattice, grid, from_euler(angles))
     residuals /= np.sqrt(np.square(residuals).mean(axis=(1, 2), keepdims=True)) + np.float32(1e-20)
     # The cropped box's disc lists the same frequencies in the same order.
@@ -124,11 +129,10 @@ def embed(
     grid = lattice.transform(masks.flattened(standard, masks.sphere(particles.box, diameter)))
     directions = spiral_directions(options.nspace)
     bins = cKDTree(directions).query(half.poses.rotations[:, 2])[1]
-
-    def measure(rows: Array) -> list[Array]:
-        return [registered_residuals(half, lattice, grid, directions[bins], diameter, rows)]
-
-    features = np.concatenate(workers.sum(measure, partition(np.arange(len(particles)), 256)))
+    task = partial(registered_residuals, half.noise, lattice, grid, diameter)
+    batches = partition(np.arange(len(particles)), 256)
+    parts = workers.map(task, particles, batches, lambda rows: (rows, half.poses[rows], directions[bins[rows]]))
+    features = np.concatenate(list(parts))
     candidates = min(max(options.nang_nbrs, options.k_nn), len(particles) - 1)
     neighbours, squared = gated_neighbours(features, bins, directions, candidates, min(options.k_nn, candidates))
     bandwidth = choose_bandwidth(squared, options.bandwidth_mode, options.bandwidth_tune)

@@ -13,6 +13,7 @@ import numpy as np
 
 from simplerobust.core.flex.basins import Basins
 from simplerobust.core.flex.population import Posterior
+from simplerobust.core.manifest import Origin, checksum
 from simplerobust.core.types import Array
 
 RegressionWeights = NewType("RegressionWeights", Array)  # they add up to one
@@ -42,6 +43,7 @@ class Kernel:
 class PreimageWeights:
     second: Array  # (n, 1 + slopes, 1 + slopes): E[k g g']
     bandwidth: float
+    origin: Origin
 
     @property
     def first(self) -> Array:
@@ -100,6 +102,7 @@ def broad_kernel(posterior: Posterior, basins: Basins, basin: int, slopes: int) 
 
 def preimage_weights(posterior: Posterior, within: Array, kernel: Kernel, least_size: float) -> PreimageWeights:
     """`within` is `Basins.within`. The kernel widens until the effective number of particles reaches `least_size`."""
+    sources = checksum(posterior.means), checksum(within), checksum(kernel.target)
     used, chance = within.any(axis=0), within.sum(axis=1, keepdims=True)
     within = within * chance ** (_FIRMNESS - 1) / (chance**_FIRMNESS + np.abs(1 - chance) ** _FIRMNESS)
     within, d, slopes = within[:, used], len(kernel.target), kernel.slopes
@@ -116,7 +119,8 @@ def preimage_weights(posterior: Posterior, within: Array, kernel: Kernel, least_
         design = np.concatenate([np.ones((*mass.shape, 1)), centres[..., :slopes]], axis=2)
         second = design[..., :, None] * design[..., None, :]
         second[..., 1:, 1:] += (shrink @ covariances)[..., :slopes, :slopes]
-        weights = PreimageWeights(np.einsum("nk,nkij->nij", mass, second), float(bandwidth))
+        origin = Origin(*sources, d, float(bandwidth))
+        weights = PreimageWeights(np.einsum("nk,nkij->nij", mass, second), float(bandwidth), origin)
         if weights.effective_size >= least_size:
             break
     return weights

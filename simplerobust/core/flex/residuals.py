@@ -63,22 +63,26 @@ class Fit:
         return Evidence(score, precision - np.diag(self.precision[latents]))
 
 
+def mode_lattice(particles: Particles, radius: int, diameter: float) -> Lattice:
+    """Modes are known to a few percent at best, so a coarse lattice costs nothing in accuracy."""
+    return Lattice(particles.disc(radius), max(1.0, 1.5 * diameter))
+
+
 class Model:
     """A mean map and modes, ready to be projected as far as shell `radius`."""
 
     def __init__(self, particles: Particles, radius: int, diameter: float, mean: Array, modes: Array) -> None:
         self.mean_lattice = Lattice(particles.disc(radius), 2.0)
         self.mean_grid = self.mean_lattice.transform(mean)
-        # Modes are known to a few percent at best, so a coarse lattice costs nothing in accuracy.
-        self.lattice = Lattice(particles.disc(radius), max(1.0, 1.5 * diameter))
+        self.lattice = mode_lattice(particles, radius, diameter)
         self.grids = np.empty((len(modes), *self.lattice.shape, 2), _F)
         for grid, mode in zip(self.grids, modes, strict=True):
             grid[:] = self.lattice.transform(mode)
 
     def fit(
-        self, particles: Particles, poses: Poses, noise: Noise, nuisance: Array, expected: Array, rows: Array
+        self, noise: Noise, nuisance: Array, particles: Particles, rows: Array, poses: Poses, expected: Array
     ) -> Fit:
-        """`nuisance` holds the prior variances of t, and `expected` each row's prior mean of z."""
+        """`nuisance` holds the prior variances of t. `expected` holds each row's prior mean of z."""
         samples, count = self.lattice.samples, POSE_TERMS + len(self.grids)
         whitening = noise.whitening(particles.optics_group[rows], samples)
         fit = Fit(
@@ -94,7 +98,7 @@ class Model:
         _draw(
             self.mean_grid, self.mean_lattice.oversampling, self.grids, self.lattice.oversampling, samples.k,
             np.ascontiguousarray(particles.spectra(rows, samples)), whitening, fit.amplitude,
-            poses.rotations[rows].astype(_F), poses.shifts[rows].astype(float) / samples.box, fit.images, fit.products,
+            poses.rotations.astype(_F), poses.shifts.astype(float) / samples.box, fit.images, fit.products,
         )  # fmt: skip
         _posteriors(fit.products, fit.precision, fit.expected, 2 * samples.size, fit.trust, fit.mean, fit.covariance)
         return fit

@@ -21,6 +21,8 @@ _F = np.float32
 # Samples inserted for a whole batch before the next ones, so that a thin shell of the grid stays in the cache.
 _BAND = 256
 
+Slices = tuple[Array, Array, Array, Array]  # the arguments of `NormalEquations.add`
+
 
 @kernel
 def _spread(grid: Array, at: int, value: Any, x: np.float32, y: np.float32, z: np.float32) -> None:
@@ -110,7 +112,7 @@ def _shell_weights(grid: Array, oversampling: float, operators: int, volumes: in
 
 @kernel
 def _solve(grid: Array, oversampling: float, reach: float, operators: Array, ridge: Array, out: Array) -> None:
-    half, volumes = grid.shape[2] - 1, len(out)
+    half, volumes = grid.shape[2] - 1, len(ridge)
     node, pivot = np.empty(grid.shape[3]), np.empty(volumes)
     for z in range(-half, half + 1):
         for y in range(-half, half + 1):
@@ -135,12 +137,22 @@ def _solve(grid: Array, oversampling: float, reach: float, operators: Array, rid
                         value = node[2 * q + part]
                         for r in range(q + 1, volumes):
                             value -= node[2 * volumes + q + r * (r + 1) // 2] * node[2 * r + part]
-                        node[2 * q + part] = out[q, half + z, half + y, x, part] = value * pivot[q]
+                        node[2 * q + part] = value * pivot[q]
+                for q in range(len(out)):
+                    out[q, half + z, half + y, x, 0], out[q, half + z, half + y, x, 1] = node[2 * q], node[2 * q + 1]
 
 
 def channel_count(volumes: int) -> int:
     """Floats at each node, rounded up to whole vectors."""
     return 4 * math.ceil(volumes * (volumes + 5) / 8)
+
+
+def grid_bytes(lattice: Lattice, volumes: int) -> int:
+    return 4 * math.prod(lattice.shape) * channel_count(volumes)
+
+
+def lower_triangles(moments: Array) -> Array:
+    return np.ascontiguousarray(moments[:, np.tri(moments.shape[1], dtype=bool)], _F)
 
 
 class NormalEquations:
@@ -151,13 +163,12 @@ class NormalEquations:
         # Unlike np.zeros, np.full asks for huge pages, which scattered writes need.
         self.grid = np.full((*lattice.shape, channel_count(volumes)), 0, _F)
 
-    def __iadd__(self, other: NormalEquations) -> NormalEquations:
-        self.grid += other.grid
-        return self
+    def arrays(self) -> list[Array]:
+        return [self.grid]
 
     def add(self, rotations: Array, data: Array, weights: Array, moments: Array) -> None:
         """Insert `data` `(n, Q, 2, samples)`, and `weights` `(n, samples)` times `moments` `(n, Q, Q)`."""
-        lower = np.ascontiguousarray(moments[:, *np.tril_indices(self.volumes)], _F)
+        lower = lower_triangles(moments)
         for coset in self.group.cosets:
             mates = np.ascontiguousarray(rotations @ coset, _F)
             _backproject(self.grid, self.lattice.oversampling, mates, self.lattice.samples.k, data, weights, lower)
@@ -171,6 +182,6 @@ class NormalEquations:
         lattice, exact = self.lattice, self.group.exact
         weights = _shell_weights(self.grid, lattice.oversampling, len(exact), self.volumes, lattice.samples.radius + 2)
         weights[:, :-1] *= ridge
-        solution = np.full((self.volumes, *lattice.shape, 2), 0, _F)
+        solution = np.full((keep or self.volumes, *lattice.shape, 2), 0, _F)
         _solve(self.grid, lattice.oversampling, lattice.samples.reach, exact, weights, solution)
-        return np.array([lattice.invert(grid.view(np.complex64)) for grid in solution[:keep]])
+        return np.array([lattice.invert(grid.view(np.complex64)) for grid in solution])

@@ -1,5 +1,6 @@
 """Central slices of a volume, and their derivatives by the pose."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -83,9 +84,9 @@ def linearise(
 @kernel
 def turned(rotation: Array, x: float, y: float, z: float, out: Array) -> None:
     """Turn an orientation by a rotation vector in the image's frame."""
-    angle = np.sqrt(x * x + y * y + z * z) + 1e-12
+    angle = math.sqrt(x * x + y * y + z * z) + 1e-12
     x, y, z = x / angle, y / angle, z / angle
-    sine, cosine = np.sin(angle), np.cos(angle)
+    sine, cosine = math.sin(angle), math.cos(angle)
     for column in range(3):
         a, b, c = rotation[0, column], rotation[1, column], rotation[2, column]
         along = (x * a + y * b + z * c) * (1 - cosine)

@@ -21,6 +21,9 @@ class Disc:
     k: Array  # (2, samples) float32: kx and ky
     shell: Array  # (samples,)
 
+    def __reduce__(self) -> tuple[object, tuple[int, int]]:
+        return disc, (self.box, self.radius)
+
     @property
     def size(self) -> int:
         return len(self.shell)
@@ -69,10 +72,13 @@ def _pack(transforms: Array, index: Array, phase: Array, out: Array) -> None:
 def to_spectra(images: Array, samples: Disc) -> Array:
     """Spectra `(n, 2, samples)` of float32 images `(n, box, box)`."""
     out = np.empty((len(images), 2, samples.size), _F)
-    step = max(1, 2**16 // samples.box**2)  # a few images at a time stay in the cache
+    # Always the same number at once, and whole vectors of them, or an image's last bits would depend on its batch.
+    step = 16 if samples.box < 100 else 1
     for start in range(0, len(images), step):
-        transforms = ducc0.fft.r2c(images[start : start + step], axes=(1, 2))
-        _pack(transforms.reshape(len(transforms), -1), *_layout(samples), out[start : start + step])
+        some = images[start : start + step]
+        whole = some if len(some) == step else np.resize(some, (step, *some.shape[1:]))
+        transforms = ducc0.fft.r2c(whole, axes=(1, 2)).reshape(step, -1)
+        _pack(transforms[: len(some)], *_layout(samples), out[start : start + step])
     return out
 
 

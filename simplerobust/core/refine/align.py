@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import direction_angles, random_rotations
+from simplerobust.core.imaging.spectra import Disc, disc
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.particles import Particles, spread_rows
 from simplerobust.core.passes import Workers, partition
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.coarse import CoarseSearch
+from simplerobust.core.refine.device import open_device
 from simplerobust.core.refine.noise import Noise
-from simplerobust.core.refine.polish import Batch, Priors, polish
+from simplerobust.core.refine.polish import Batch, Priors
 from simplerobust.core.types import Array
 
 Blend = Callable[[Array, Array], None]  # changes the spectra of some rows before they are scored
@@ -80,37 +82,58 @@ class Aligner:
         rng: np.random.Generator, workers: Workers,
     ) -> None:  # fmt: skip
         """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
-        samples = self.lattice.samples
         # The last few are the hard ones, and can afford a wider range of shifts.
         wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
         coarse = self.coarse_search(wide, rng) if lost[rows].any() else None
+        update = _Update(
+            self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group, workers.device
+        )
+        size = np.clip(2**19 // self.lattice.samples.size, 16, 128) * open_device(workers.device).batch_factor
+        batches = partition(rows, int(size))
+        found = workers.map(update, self.particles, batches, lambda batch: (batch, known[batch], lost[batch]))
+        for batch, candidates in zip(batches, found, strict=True):
+            known[batch] = candidates
 
-        def update(part: Array) -> Candidates:
-            whitening = self.noise.whitening(self.particles.optics_group[part], samples)
-            amplitude = self.particles.transfer(part, samples) * whitening
-            batch = Batch(np.ascontiguousarray(self.particles.spectra(part, samples)), whitening, amplitude)
-            if blend:
-                blend(part, batch.spectra)
-            candidates = known[part]
-            if coarse and lost[part].any():
-                candidates = candidates.joined(self._fresh(coarse, batch, np.flatnonzero(lost[part]), priors))
-            polish(candidates, batch, self.lattice, self.grid, samples, priors, steps=4)
-            return candidates.pruned(SLOTS, _NEGLIGIBLE, self._distinct_degrees(samples.radius), self.group)
 
-        partitions = partition(rows, int(np.clip(2**19 // samples.size, 16, 128)))
-        for part, candidates in zip(partitions, workers.map(update, partitions), strict=True):
-            known[part] = candidates
+@dataclass(frozen=True)
+class _Update:
+    """The task that finds a batch's poses."""
 
-    def _distinct_degrees(self, radius: int) -> float:
-        return max(4.0, 0.6 * _STEP_TIMES_WAVES / (radius * self.diameter))
+    lattice: Lattice
+    grid: Array
+    noise: Noise
+    coarse: CoarseSearch | None
+    priors: Priors
+    blend: Blend | None
+    diameter: float
+    group: PointGroup
+    device: str
 
-    def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array, priors: Priors) -> Candidates:
+    def __call__(self, particles: Particles, rows: Array, candidates: Candidates, lost: Array) -> Candidates:
+        samples = self.lattice.samples
+        whitening = self.noise.whitening(particles.optics_group[rows], samples)
+        amplitude = particles.transfer(rows, samples) * whitening
+        batch = Batch(np.ascontiguousarray(particles.spectra(rows, samples)), whitening, amplitude)
+        if self.blend:
+            self.blend(rows, batch.spectra)
+        if self.coarse and lost.any():
+            candidates = candidates.joined(self._fresh(self.coarse, batch, np.flatnonzero(lost)))
+        return self._polished(candidates, batch, samples, 4, SLOTS, _NEGLIGIBLE)
+
+    def _polished(
+        self, candidates: Candidates, batch: Batch, samples: Disc, steps: int, slots: int, drop: float
+    ) -> Candidates:
+        candidates = open_device(self.device).polish(
+            candidates, batch, self.lattice, self.grid, samples, self.priors, steps
+        )
+        distinct_degrees = max(4.0, 0.6 * _STEP_TIMES_WAVES / (samples.radius * self.diameter))
+        return candidates.pruned(slots, drop, distinct_degrees, self.group)
+
+    def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array) -> Candidates:
         """Follow the coarse peaks to higher resolution, dropping the hopeless on the way."""
         found = Candidates.empty(len(batch.spectra), _STARTS)
-        found[rows] = coarse.search(batch, rows).pruned(_STARTS, 14.0, 1.5 * coarse.psi[1], self.group)
-        radius = coarse.samples.radius
+        found[rows] = coarse.candidates(*open_device(self.device).peaks(coarse, batch, rows), _STARTS, self.group)
         for factor, steps, slots, drop in _STAGES:
-            samples = self.particles.disc(min(self.lattice.samples.radius, round(factor * radius)))
-            polish(found, batch, self.lattice, self.grid, samples, priors, steps)
-            found = found.pruned(slots, drop, self._distinct_degrees(samples.radius), self.group)
+            radius = min(self.lattice.samples.radius, round(factor * coarse.samples.radius))
+            found = self._polished(found, batch, disc(coarse.samples.box, radius), steps, slots, drop)
         return found

@@ -44,6 +44,9 @@ class Candidates:
         for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
             mine[index] = theirs
 
+    def copy(self) -> Candidates:
+        return Candidates(*(array.copy() for array in self._arrays()))
+
     def joined(self, other: Candidates) -> Candidates:
         """The slots of both."""
         return Candidates(*(np.concatenate(pair, axis=1) for pair in zip(self._arrays(), other._arrays(), strict=True)))
@@ -59,12 +62,18 @@ class Candidates:
 
     def pruned(self, slots: int, drop: float, degrees: float, group: PointGroup) -> Candidates:
         """The best, without those that score `drop` below the first or lie within `degrees` of a better one."""
-        order = np.argsort(-self.score, axis=1, kind="stable")
-        kept = np.full((len(order), slots), -1)
-        _prune(self.rotations, self.score, order, group.operators, drop, 1 + 2 * np.cos(np.deg2rad(degrees)), kept)
+        kept = distinct_slots(self.rotations, self.score, slots, drop, degrees, group)
         result = self[np.arange(len(kept))[:, None], kept]
         result.score[kept < 0] = -np.inf
         return result
+
+
+def distinct_slots(rotations: Array, score: Array, slots: int, drop: float, degrees: float, group: PointGroup) -> Array:
+    """The slots that `Candidates.pruned` keeps, then -1."""
+    order = np.argsort(-score, axis=1, kind="stable")
+    kept = np.full((len(order), slots), -1)
+    _prune(rotations, score, order, group.operators, drop, 1 + 2 * np.cos(np.deg2rad(degrees)), kept)
+    return kept
 
 
 @kernel

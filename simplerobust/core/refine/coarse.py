@@ -11,9 +11,10 @@ from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import from_euler
 from simplerobust.core.imaging.spectra import Disc, translated
+from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.passes import partition
-from simplerobust.core.refine.candidates import Candidates
+from simplerobust.core.refine.candidates import Candidates, distinct_slots
 from simplerobust.core.refine.polish import Batch, Priors
 from simplerobust.core.types import Array
 
@@ -23,6 +24,7 @@ _KEPT_POWER = 0.985  # of what depends on orientation, when harmonics and radial
 _SHIFT_RANGE = 2.7  # standard deviations
 _MOST_SHIFTS = 60
 _BLOCK_SCORES = 40000
+_HOPELESS = 14.0  # log odds against the best peak
 PEAKS = 80
 
 
@@ -52,6 +54,8 @@ class CoarseSearch:
         self.views = views
         self.psi = np.linspace(0, 360, 2 * round(180 / degrees), endpoint=False)
         self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift)
+        self.penalty = (np.square(self.shifts).sum(axis=1) / (2 * priors.shift**2)).astype(_F)
+        self.rotations = (from_euler(np.outer(self.psi, [0, 0, 1]))[:, None] @ from_euler(views)).astype(_F)
 
         radius = np.floor(np.hypot(*samples.k) * _RINGS_PER_SHELL + 0.5) / _RINGS_PER_SHELL
         rings, ring = np.unique(np.minimum(radius, samples.reach), return_inverse=True)
@@ -71,7 +75,8 @@ class CoarseSearch:
         # Views go in blocks whose scores fit the cache, and harmonics in the order even, odd.
         m = np.r_[0:count:2, 1:count:2]
         size = max(32, _BLOCK_SCORES // (len(self.psi) * len(self.shifts)) // 16 * 16)
-        self.blocks = [np.ascontiguousarray(templates[m, :, at : at + size]) for at in range(0, len(views), size)]
+        self.templates = np.ascontiguousarray(templates[m])
+        self.blocks = [self.templates[:, :, at : at + size].copy() for at in range(0, len(views), size)]
 
         # By Friedel symmetry, even harmonics see only an image's real part and odd ones its imaginary part.
         self.basis, self.turns = [], []
@@ -95,13 +100,16 @@ class CoarseSearch:
             power.append(2 * np.square(slices).mean(axis=(1, 3)))
         return np.ascontiguousarray(np.concatenate(harmonics).transpose(2, 0, 1)), np.concatenate(power)
 
-    def search(self, batch: Batch, rows: Array) -> Candidates:
-        """The `PEAKS` best orientations of some rows of a batch, each at its best shift."""
+    def weighted(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
+        """The gain of each sample, and the power `(n, views)` that each template would have in each image."""
+        amplitude = batch.amplitude[rows, : self.samples.size]
+        return amplitude * batch.whitening[rows, : self.samples.size], np.square(amplitude) @ self.power
+
+    def peaks(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
+        """The `PEAKS` best (psi, shift, view) of some rows of a batch, and their scores."""
         size, shifts = self.samples.size, len(self.shifts)
-        count, width = self.blocks[0].shape[:2]
-        amplitude = batch.amplitude[rows, :size]
-        gains, power = amplitude * batch.whitening[rows, :size], np.square(amplitude) @ self.power
-        penalty = (np.square(self.shifts).sum(axis=1) / (2 * self.priors.shift**2)).astype(_F)
+        count, width = self.templates.shape[:2]
+        gains, power = self.weighted(batch, rows)
         left = np.empty((len(rows), count, 2 * shifts, width), _F)
         for part in partition(np.arange(len(rows)), 8):
             copies = np.repeat(part, shifts)
@@ -110,15 +118,18 @@ class CoarseSearch:
             )
             _arrange(moved[:, 0] @ self.basis[0], moved[:, 1] @ self.basis[1], left[part[0] : part[-1] + 1])
         peak, score = np.zeros((len(rows), PEAKS, 3), np.int64), np.full((len(rows), PEAKS), -np.inf, _F)
-        first = 0
+        first, (even, odd) = 0, self.turns
         for block in self.blocks:
-            _score(
-                left, block, self.turns[0], self.turns[1], first, power, penalty, self.priors.contrast**-2, peak, score
-            )
+            _score(left, block, even, odd, first, power, self.penalty, self.priors.contrast**-2, peak, score)
             first += block.shape[2]
-        angles = self.views[peak[..., 2].ravel()]
-        angles[:, 2] = self.psi[peak[..., 0].ravel()]
-        return Candidates.at(from_euler(angles).reshape(len(rows), PEAKS, 3, 3), self.shifts[peak[..., 1]], score)
+        return peak, score
+
+    def candidates(self, peak: Array, score: Array, slots: int, group: PointGroup) -> Candidates:
+        """The best of the peaks that are not neighbours on the grid."""
+        rotations = self.rotations[peak[..., 0], peak[..., 2]]
+        kept = distinct_slots(rotations, score, slots, _HOPELESS, 1.5 * self.psi[1], group)
+        at = np.arange(len(kept))[:, None], kept
+        return Candidates.at(rotations[at], self.shifts[peak[at][..., 1]], np.where(kept < 0, -np.inf, score[at]))
 
 
 @kernel
@@ -137,6 +148,12 @@ def _arrange(even: Array, odd: Array, left: Array) -> None:
                     )
                     left[i, m, shift, term], left[i, m, shift, terms + term] = real, -imag
                     left[i, m, shifts + shift, term], left[i, m, shifts + shift, terms + term] = imag, real
+
+
+@kernel
+def likelihood(match: np.float32, power: np.float32, prior: np.float32) -> np.float32:
+    """The log likelihood at the best contrast, whose prior has the precision `prior`."""
+    return (match + prior) * (match + prior) / (_F(2) * (power + prior + _F(1e-20)))
 
 
 @kernel
@@ -167,7 +184,7 @@ def _score(
                     value = even[row, start + np.uint64(view)] + sign * odd[row, start + np.uint64(view)] - cost
                     best[view] = value if value > best[view] else best[view]
             for view in range(views):
-                best[view] = (best[view] + prior) * (best[view] + prior) / (_F(2) * (energy[view] + prior + _F(1e-20)))
+                best[view] = likelihood(best[view], energy[view], prior)
             for view in range(views):
                 if best[view] > score[i, -1]:
                     chosen, most = 0, -np.inf

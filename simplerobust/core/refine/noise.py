@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
-from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.spectra import Disc, disc, translated
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers, partition
+from simplerobust.core.refine.device import open_device
 from simplerobust.core.types import Array
 
 _SAMPLE = 1000  # particles that measure a spectrum
@@ -68,15 +69,26 @@ def _typical(power: Array, groups: Array, count: int) -> Array:
     return variance + floor
 
 
+def _image_power(particles: Particles, rows: Array) -> Array:
+    samples = particles.disc()
+    return samples.shell_means(np.square(particles.spectra(rows, samples)).mean(axis=1))
+
+
 def image_noise(particles: Particles, workers: Workers) -> Noise:
     """The images' own power: an upper bound, for use before there is a map to subtract."""
-    samples, rows = particles.disc(), _sample(particles, np.arange(len(particles)))
-
-    def measure(batch: Array) -> list[Array]:
-        return [samples.shell_means(np.square(particles.spectra(batch, samples)).mean(axis=1))]
-
-    power = np.concatenate(workers.sum(measure, partition(rows, 64))).astype(float)
+    rows = _sample(particles, np.arange(len(particles)))
+    power = np.concatenate(list(workers.map(_image_power, particles, partition(rows, 64)))).astype(float)
     return Noise(_typical(power, particles.optics_group[rows], particles.optics_group.max() + 1))
+
+
+def _residual_power(
+    lattice: Lattice, grid: Array, device: str, particles: Particles, rows: Array, poses: Poses, contrast: Array
+) -> Array:
+    samples = lattice.samples
+    ctf = particles.transfer(rows, samples) * contrast[:, None].astype(np.float32)
+    centred = translated(particles.spectra(rows, samples), samples, poses.shifts, np.ones_like(ctf))
+    residual = centred - ctf[:, None] * open_device(device).project(lattice, grid, poses.rotations)
+    return samples.shell_means(np.square(residual).mean(axis=1))
 
 
 def residual_noise(
@@ -90,16 +102,10 @@ def residual_noise(
     workers: Workers,
 ) -> Noise:
     """The power that a map leaves unexplained in `rows`. Shells beyond the lattice stay as they were."""
-    samples, rows = lattice.samples, _sample(particles, rows)
-
-    def measure(batch: Array) -> list[Array]:
-        ctf = particles.transfer(batch, samples) * contrast[batch, None].astype(np.float32)
-        centred = translated(particles.spectra(batch, samples), samples, poses.shifts[batch], np.ones_like(ctf))
-        residual = centred - ctf[:, None] * project(lattice, grid, poses.rotations[batch])
-        return [samples.shell_means(np.square(residual).mean(axis=1))]
-
-    power = np.concatenate(workers.sum(measure, partition(rows, 64))).astype(float)
-    variance = previous.variance.copy()
-    present = np.unique(particles.optics_group[rows])
-    variance[present, : samples.radius + 1] = _typical(power, particles.optics_group[rows], len(variance))[present]
+    rows, task = _sample(particles, rows), partial(_residual_power, lattice, grid, workers.device)
+    parts = workers.map(task, particles, partition(rows, 64), lambda batch: (batch, poses[batch], contrast[batch]))
+    power, variance = np.concatenate(list(parts)).astype(float), previous.variance.copy()
+    groups = particles.optics_group[rows]
+    present = np.unique(groups)
+    variance[present, : lattice.samples.radius + 1] = _typical(power, groups, len(variance))[present]
     return Noise(variance)

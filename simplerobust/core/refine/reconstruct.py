@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 
 from simplerobust.core.imaging import masks
-from simplerobust.core.imaging.backproject import NormalEquations, channel_count
+from simplerobust.core.imaging.backproject import NormalEquations, Slices, grid_bytes
 from simplerobust.core.imaging.lattice import Lattice
-from simplerobust.core.imaging.spectra import translated
+from simplerobust.core.imaging.spectra import Disc, translated
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.manifest import Origin
 from simplerobust.core.particles import Particles, Poses
-from simplerobust.core.passes import Workers, partition
+from simplerobust.core.passes import Summation, Workers, partition
+from simplerobust.core.refine.device import open_device
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
@@ -38,6 +41,13 @@ class Insertions:
     poses: Poses
     first: Array  # (n, Q)
     second: Array  # (n, Q, Q)
+    origin: Origin = field(default_factory=Origin)
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, batch: Array) -> Insertions:
+        return Insertions(self.rows[batch], self.poses[batch], self.first[batch], self.second[batch], self.origin)
 
     @staticmethod
     def plain(poses: Poses, rows: Array | None = None) -> Insertions:
@@ -51,28 +61,39 @@ def map_lattice(particles: Particles, radius: int | None = None) -> Lattice:
     return Lattice(particles.disc(radius), 1.5)
 
 
+def _weighted(particles: Particles, noise: Noise, samples: Disc, batch: Insertions) -> Slices:
+    spectra, ctf = particles.spectra(batch.rows, samples), particles.transfer(batch.rows, samples)
+    groups = particles.optics_group[batch.rows]
+    gain = ctf * noise.trust(spectra, groups, samples)[:, None]
+    if len(noise.variance) > 1:
+        gain *= noise.balance(groups, samples)
+    data = translated(spectra, samples, batch.poses.shifts, gain)[:, None]
+    return batch.poses.rotations, data * batch.first[:, :, None, None].astype(np.float32), gain * ctf, batch.second
+
+
+def _insert(
+    noise: Noise, lattice: Lattice, group: PointGroup, volumes: int, device: str, particles: Particles,
+    pieces: Iterable[tuple[Insertions]],
+) -> NormalEquations:  # fmt: skip
+    equations = NormalEquations(lattice, group, volumes)
+    open_device(device).backproject(equations, (_weighted(particles, noise, lattice.samples, *each) for each in pieces))
+    return equations
+
+
+def partition_size(lattice: Lattice) -> int:
+    """Enough particles for their insertions to outweigh clearing and adding a grid."""
+    return max(1024, 48 * lattice.samples.radius)
+
+
 def accumulate(
     particles: Particles, insertions: Insertions, noise: Noise, lattice: Lattice, group: PointGroup, workers: Workers
 ) -> NormalEquations:
-    samples, volumes = lattice.samples, insertions.first.shape[1]
-
-    def insert(part: Array) -> NormalEquations:
-        equations = NormalEquations(lattice, group, volumes)
-        for batch in partition(part, max(16, _BATCH_SAMPLES // (samples.size * volumes))):
-            rows, poses = insertions.rows[batch], insertions.poses[batch]
-            spectra, ctf = particles.spectra(rows, samples), particles.transfer(rows, samples)
-            groups = particles.optics_group[rows]
-            gain = ctf * noise.trust(spectra, groups, samples)[:, None]
-            if len(noise.variance) > 1:
-                gain *= noise.balance(groups, samples)
-            data = translated(spectra, samples, poses.shifts, gain)[:, None]
-            first = insertions.first[batch, :, None, None].astype(np.float32)
-            equations.add(poses.rotations, data * first, gain * ctf, insertions.second[batch])
-        return equations
-
-    # A partition must be large enough for its insertions to outweigh clearing and adding its grid.
-    partitions = partition(np.arange(len(insertions.rows)), max(1024, 48 * samples.radius))
-    return workers.sum(insert, partitions, 4 * math.prod(lattice.shape) * channel_count(volumes))
+    volumes = insertions.first.shape[1]
+    task = partial(_insert, noise, lattice, group, volumes, workers.device)
+    size = int(np.clip(_BATCH_SAMPLES // (lattice.samples.size * volumes), 16, 128))
+    batches = partition(np.arange(len(insertions)), size)
+    costs = partition_size(lattice), grid_bytes(lattice, volumes)
+    return workers.sum(Summation(task, particles, batches, lambda b: (insertions[b],), *costs, insertions.origin))
 
 
 def half_map(equations: NormalEquations) -> Array:

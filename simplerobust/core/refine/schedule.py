@@ -221,6 +221,7 @@ class Refinement:
             self._count = self._everyone
         search, count = "global" if any(half.lost.any() for half in self.halves) else "local", self._count
         total = sum(min(count, len(half.particles)) for half in self.halves)
+        self.workers.iteration = len(self.rounds) + 1
         self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", 2 * total)
         references = self.references
         moves = self.workers.both(
