@@ -23,6 +23,7 @@ BETAGAL_MAP = SHARED / "data/maps/betagal_64_from_posed.mrc"
 class Cost:
     cpu: float  # user plus system seconds, of the process and its children
     wall: float
+    memory: float  # GiB: the largest resident set of any one process, mapped files counted
 
 
 def timed(*command: object, cwd: Path | None = None) -> Cost:
@@ -32,7 +33,7 @@ def timed(*command: object, cwd: Path | None = None) -> Cost:
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, process.args)
-    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - start)
+    return Cost(usage.ru_utime + usage.ru_stime, time.monotonic() - start, usage.ru_maxrss / 2**20)
 
 
 def product(job: str, particles: Path, output: Path, *options: object) -> tuple[Cost, dict[str, Any]]:
@@ -47,6 +48,24 @@ def scenario(work: Path, description: str, seed: int) -> Path:
         name, *options = description.split()
         timed(sys.executable, SHARED / "scenarios/make_scenario.py", name, folder, *options, "--seed", seed)
     return folder
+
+
+def simulated(work: Path, box: int, count: int, seed: int, snr: float | None = None) -> Path:
+    """Two states in a field of 256 Å, from the package's own simulator. The set is made once."""
+    folder = work / "sets" / f"simulated_{box}_{count}_{seed}"
+    if not (folder / "reference.mrc").exists():
+        timed(sys.executable, "-m", "benchmarks.simulate", folder, box, count, seed, snr or 0.15 * (64 / box) ** 2)
+    return folder
+
+
+def best_seconds(function: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+    """The least of three calls, after one that compiles."""
+    times = []
+    for _ in range(4):
+        start = clock()
+        function()
+        times.append(clock() - start)
+    return min(times[1:])
 
 
 def score(folder: Path, *options: object) -> dict[str, float]:
