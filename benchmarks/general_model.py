@@ -26,7 +26,7 @@ SIMULATED_SETS = 480
 # The number of classes, and the share of good ones. Sets take these in turn.
 MIXTURES = ((40, 0.05), (30, 0.2), (30, 0.4), (30, 0.6), (30, 0.8), (24, 1), (30, 0.5), (16, 0), (30, 0.3), (20, 1))
 REAL_SHARE = 0.4  # of the training weight
-STIFFNESS = 0.002
+STIFFNESS = 0.001
 
 
 @dataclass(frozen=True)

@@ -52,23 +52,25 @@ class Conditions:
     crowding: float = 0.0  # the height of the ring of neighbours, averaged over directions
     wander: float = 0.06  # how far good classes lie from the centre
     variety: float = 0.05  # how much good classes differ in size
+    unevenness: float = 0.1  # and in resolution
 
     @staticmethod
     def draw(rng: np.random.Generator) -> Conditions:
-        filling = rng.uniform(0.3, 0.8)
+        filling, reach = rng.uniform(0.3, 0.8), _spread(rng, 5.5, 26)
         return Conditions(
             box=int(rng.choice([64, 80, 96] if filling > 0.45 else [96, 128])),
-            build=str(rng.choice(BUILDS, p=[0.35, 0.15, 0.15, 0.15, 0.08, 0.12])),
-            diameter=_spread(rng, 80, 320),
+            build=str(rng.choice(BUILDS, p=[0.3, 0.13, 0.14, 0.14, 0.08, 0.12, 0.09])),
+            diameter=reach * _spread(rng, 6, 20),
             filling=filling,
             mask=min(filling * rng.uniform(1.1, 1.9), 0.97) if rng.random() < 0.6 else None,
-            reach=_spread(rng, 6.5, 26),
+            reach=reach,
             noise=_spread(rng, 0.015, 0.1),
             halo=rng.uniform(0.2, 1),
             filtered=rng.random() < 0.7,
             crowding=rng.uniform(0, 0.35) * (rng.random() < 0.3),
             wander=_spread(rng, 0.02, 0.14),
             variety=_spread(rng, 0.01, 0.15),
+            unevenness=_spread(rng, 0.06, 0.25),
         )
 
 
@@ -160,11 +162,15 @@ class _Painter:
         view = self._view(_spread(rng, 0.01, 0.09), 0.01, rng.lognormal(0, self.conditions.variety))
         if rng.random() < 0.15:
             view += rng.uniform(0.05, 0.25) * self._ball(self._place(rng.uniform(0.9, 1.8)), rng.uniform(0.4, 0.8))
-        return _Class(view, population, population**0.2 * rng.lognormal(0, 0.12), _spread(rng, 0.008, 0.04))
+        return _Class(view, population, population**0.2 * rng.lognormal(0, self.conditions.unevenness), _spread(rng, 0.008, 0.04))
 
     def misaligned(self) -> _Class:
         rng = self.rng
         smear = self._smear(rng.uniform(0.8, 1.1))
+        if rng.random() < 0.5:
+            peak = rng.uniform(0.3, 0.55) * min(self.conditions.reach, 16)
+            speckle = self._field(np.exp(-((2.5 * (self.k / peak - 1)) ** 2)))
+            smear += smear.max() * rng.uniform(0.03, 0.14) * speckle * np.exp(-((self.r / rng.uniform(0.8, 1.3)) ** 2))
         return _Class(smear, rng.lognormal(-0.7, 0.7), rng.uniform(0.35, 0.75), _spread(rng, 0.01, 0.08))
 
     def overfitted(self) -> _Class:
@@ -183,7 +189,7 @@ class _Painter:
         for _ in range(rng.integers(3)):
             image += self._ball(self._place(rng.uniform(0.4, 1.4)), _spread(rng, 0.2, 1)) * rng.uniform(-1, 2)
         image += self._smear() * rng.uniform(0, 0.7)
-        return _Class(image, rng.lognormal(-1.5, 1), rng.uniform(0.3, 0.9), _spread(rng, 0.01, 0.1))
+        return _Class(image, rng.lognormal(-1.3, 1), rng.uniform(0.3, 0.9), _spread(rng, 0.01, 0.1))
 
     def neighbour(self) -> _Class:
         rng = self.rng

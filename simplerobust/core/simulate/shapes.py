@@ -7,7 +7,7 @@ import numpy as np
 from simplerobust.core.imaging.rotations import from_euler, random_rotations
 from simplerobust.core.types import Array
 
-BUILDS = ("globular", "elongated", "ring", "barrel", "shell", "membrane")
+BUILDS = ("globular", "elongated", "ring", "barrel", "shell", "membrane", "loose")
 
 
 def _directions(rng: np.random.Generator, count: int) -> Array:
@@ -47,6 +47,8 @@ def random_shape(rng: np.random.Generator, build: str) -> tuple[Array, Array]:
     elif build == "shell":
         unit = _directions(rng, beads // 8) * rng.uniform(rng.uniform(0.55, 0.8), 1, (beads // 8, 1))
         ordered = _copies(np.vstack([unit, unit * [1, -1, -1]]), 4)
+    elif build == "loose":
+        ordered = _domains(rng, beads, int(rng.integers(12, 40)), rng.uniform(0.7, 1, 3), rng.uniform(0.14, 0.25))
     else:
         extent = np.array([0.6, 0.6, rng.uniform(1.2, 2)]) if build == "elongated" else rng.uniform(0.55, 1, 3)
         ordered = _domains(rng, beads, int(rng.integers(8, 30)), extent, rng.uniform(0.33, 0.6))

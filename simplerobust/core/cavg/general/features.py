@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import fft, ndimage
 
-from simplerobust.core.cavg.general.frame import RADIUS, SIDE, Frame, batches, distances
+from simplerobust.core.cavg.general.frame import RADIUS, SIDE, Frame, distances, without_rings
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
@@ -28,14 +28,13 @@ FEATURES = {
     "resolution": "minus the log of the resolution in Å",
 }
 SMALLEST_BOX = 16
+_BATCH = 32
 
 _R = distances(SIDE)
 _Y, _X = (np.mgrid[:SIDE, :SIDE] - SIDE // 2).astype(np.float32) / np.float32(RADIUS)
 _K = (2 * RADIUS * np.hypot(fft.fftfreq(SIDE)[:, None], fft.rfftfreq(SIDE))).astype(np.float32)
 # About 5 to 10 cycles per diameter: the finest band that a box of 32 pixels still holds.
 _FINE = np.exp(-((_K / 9.5) ** 4)) - np.exp(-((_K / 5.5) ** 4))
-_RING = np.rint(_R).astype(int)
-_IN_RING = (_RING.reshape(-1, 1) == np.arange(_RING.max() + 1)).astype(np.float32)
 _WITHIN_IMAGE = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 
 
@@ -62,14 +61,13 @@ def _mean(values: Array, weights: Array) -> Array:
     return np.einsum("...ij,...ij->...", values, weights) / (weights.sum(axis=(1, 2)) + 1e-3)
 
 
+def _robust_power(values: Array, weights: Array) -> Array:
+    """The mean square if the values are Gaussian. One spot or edge adds little to it."""
+    return np.pi / 2 * _mean(np.abs(values), weights) ** 2
+
+
 def _log_rms(power: Array, floor: float) -> Array:
     return np.log(np.maximum(power, 0) + floor**2) / 2
-
-
-def _without_rings(images: Array, weights: Array) -> Array:
-    """Less each ring's mean, which holds the edge of a circular mask and the ring of neighbours."""
-    sums, counts = (each.reshape(len(images), -1) @ _IN_RING for each in (images * weights, weights))
-    return images - (sums / (counts + 1e-3))[:, _RING]
 
 
 def _central(density: Array) -> Array:
@@ -80,8 +78,9 @@ def _central(density: Array) -> Array:
     return density * central[pieces]
 
 
-def _image_features(images: Array, field: Array) -> dict[str, Array]:
-    """Of images in the common frame, whose pixels outside `field` mean nothing."""
+def _image_features(images: Array, field_radius: float) -> dict[str, Array]:
+    """Of images in the common frame, whose pixels beyond `field_radius` mean nothing."""
+    field = _ramp(_R, field_radius + 0.5, field_radius - 0.5)
     spectra = fft.rfft2(images)
     coarse = _smoothed(spectra, 4)
     height = np.maximum(coarse[:, _R < 1.1 * RADIUS].max(axis=1), 0.1 * np.abs(coarse).max(axis=(1, 2))) + 1e-6
@@ -91,16 +90,16 @@ def _image_features(images: Array, field: Array) -> dict[str, Array]:
     particle = _central(density)
     rim = _ramp(np.abs(coarse - 0.3), 0.2, 0) * field
     # The margin stands in for the solvent when a class leaves none.
-    margin = field & (min(1.3 * RADIUS, _R[field].max() - 3) < _R)
+    margin = field * np.clip(_R - min(1.3 * RADIUS, field_radius - 3), 0, 1)
     solvent = _ramp(_smoothed(fft.rfft2(particle), 2.2), 0.12, 0) * field + np.float32(0.02) * margin
 
     # The microscope puts a dark halo of the particle's own shape around it. That is no clutter.
-    halo = _without_rings(_smoothed(fft.rfft2(particle * coarse), 1), solvent)
-    clutter = _without_rings(coarse, solvent)
+    halo = without_rings(_smoothed(fft.rfft2(particle * coarse), 1), solvent)
+    clutter = without_rings(coarse, solvent)
     depth = np.minimum(_mean(halo * clutter, solvent) / (_mean(halo**2, solvent) + 1e-9), 0)
     clutter -= depth[:, None, None] * halo
 
-    noise, structure = _mean(_without_rings(fine, solvent) ** 2, solvent), _mean(fine**2, particle)
+    noise, structure = _robust_power(without_rings(fine, solvent), solvent), _robust_power(fine, particle)
     area = particle.sum(axis=(1, 2))
     return {
         "clarity": _log_rms(structure, 1e-3) - _log_rms(noise, 1e-3),
@@ -108,7 +107,7 @@ def _image_features(images: Array, field: Array) -> dict[str, Array]:
         "quiet": -_log_rms(noise, 1e-3),
         "clean": -_log_rms(_mean(clutter**2, solvent), 3e-3),
         "outline": np.log((area + 1) / (rim.sum(axis=(1, 2)) + 1)),
-        "evenness": _log_rms(np.pi / 2 * _mean(np.abs(fine), particle) ** 2, 3e-4) - _log_rms(structure, 3e-4),
+        "evenness": _log_rms(structure, 3e-4) - _log_rms(_mean(fine**2, particle), 3e-4),
         "centring": -np.hypot(_mean(_X, density * coarse), _mean(_Y, density * coarse)),
         "size": np.log(area / (np.pi * RADIUS**2) + 0.02),
     }
@@ -153,9 +152,11 @@ def measure(images: Array, population: Array | None = None, resolution: Array | 
     rows = np.flatnonzero(usable)
     frame = Frame.survey(images, rows)
     columns = dict(zip(FEATURES, values.T, strict=True))
-    for batch in batches(images, rows):
-        for name, column in _image_features(frame.place(images[batch]), frame.field).items():
-            columns[name][batch] = column
+    placed = frame.place(images, rows)
+    field_radius = frame.field_radius(placed)
+    for batch in (slice(start, start + _BATCH) for start in range(0, len(rows), _BATCH)):
+        for name, column in _image_features(placed[batch], field_radius).items():
+            columns[name][rows[batch]] = column
     columns["population"][:] = _log_of_stated(population, usable)
     columns["resolution"][:] = -_log_of_stated(resolution, usable, below=999)  # RELION's mark for "none"
     return Measurements(values, faults, frame.sign < 0)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -21,10 +20,20 @@ def distances(side: int) -> Array:
     return np.hypot(steps[:, None], steps)
 
 
-def batches(images: Array, rows: Array) -> Iterator[Array]:
-    """`rows` in pieces small enough to work on."""
-    size = max(_BATCH_PIXELS // max(images.shape[-1], 2 * SIDE) ** 2, 1)
-    return (rows[start : start + size] for start in range(0, len(rows), size))
+_RING = np.rint(distances(SIDE)).astype(int)
+_IN_RING = (_RING.reshape(-1, 1) == np.arange(_RING.max() + 1)).astype(np.float32)
+_INNER_RINGS = 19  # no mask is looked for inside these
+
+
+def _ring_means(images: Array, weights: Array | None = None) -> Array:
+    if weights is None:
+        return images.reshape(len(images), -1) @ _IN_RING / _IN_RING.sum(axis=0)
+    return _ring_means(images * weights) / (_ring_means(weights) + 1e-5)
+
+
+def without_rings(images: Array, weights: Array | None = None) -> Array:
+    """Images in the frame, less each ring's mean. That holds the edge of a mask and the ring of neighbours."""
+    return images - _ring_means(images, weights)[:, _RING]
 
 
 def _resampler(box: int, side: int, step: float, blur: float = 0.0) -> Array:
@@ -47,6 +56,11 @@ def _levelled(images: Array) -> Array:
     return ((images - level[:, None, None]) / np.ptp(images, axis=(1, 2))[:, None, None]).astype(np.float32, copy=False)
 
 
+def _resampled(images: Array, rows: Array, matrix: Array) -> Array:
+    size = max(_BATCH_PIXELS // images.shape[-1] ** 2, 1)
+    return np.concatenate([matrix @ _levelled(images[rows[i : i + size]]) @ matrix.T for i in range(0, len(rows), size)])
+
+
 @dataclass(frozen=True)
 class Frame:
     sign: float  # −1 if protein is dark
@@ -57,7 +71,7 @@ class Frame:
         """From small, smooth copies of the images in `rows`, each of which has one vote."""
         box = images.shape[-1]
         shrink = _resampler(box, _SURVEY_SIDE, box / _SURVEY_SIDE, blur=0.8)
-        small = np.concatenate([shrink @ _levelled(images[batch]) @ shrink.T for batch in batches(images, rows)])
+        small = _resampled(images, rows, shrink)
         r = distances(_SURVEY_SIDE) / _SURVEY_SIDE
         small = small[:, r < 0.5].astype(float)
         r = r[r < 0.5]
@@ -75,13 +89,16 @@ class Frame:
         radius = np.interp(np.linspace(0.3, 0.7, 9), ranks, radii[order]).mean()
         return Frame(sign, float(np.clip(radius, 0.06, 0.45)))
 
-    def place(self, images: Array) -> Array:
-        """`(n, SIDE, SIDE)` copies of usable images."""
+    def place(self, images: Array, rows: Array) -> Array:
+        """`(rows, SIDE, SIDE)` copies of usable images."""
         box = images.shape[-1]
         zoom = _resampler(box, SIDE, self.radius * box / RADIUS)
-        return np.float32(self.sign) * zoom @ _levelled(images) @ zoom.T
+        return self.sign * _resampled(images, rows, zoom)
 
-    @property
-    def field(self) -> Array:
-        """Which pixels of the frame lie in the circle that the box holds."""
-        return distances(SIDE) < min(0.47 * RADIUS / self.radius, SIDE / 2 - 2)
+    def field_radius(self, placed: Array) -> float:
+        """How far from the centre of the frame the images hold data: up to the box's edge, or a circular mask's."""
+        variation = np.median(_ring_means(np.abs(without_rings(placed))), axis=0)
+        # Resampling leaves ripples of up to 0.003 outside a mask. The quietest real solvent varies by 0.013.
+        live = np.minimum.accumulate(np.clip((variation[_INNER_RINGS:] - 0.003) / 0.005, 0, 1))
+        mask = _INNER_RINGS + live.sum() - 2
+        return float(min(mask, 0.47 * RADIUS / self.radius, SIDE / 2 - 2))

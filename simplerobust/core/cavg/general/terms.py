@@ -21,11 +21,12 @@ class Term:
 
 
 _UNCLEAR = "no clear structure above the noise"
+_CLUTTERED = "other density or noise around the particle"
 TERMS = {
     "unclear": Term("clarity", _UNCLEAR, standard=1.4),
-    "very_unclear": Term("clarity", _UNCLEAR, standard=0.7),
-    "cluttered": Term("clean", "other density or noise around the particle", standard=2.8),
-    "fuzzy": Term("outline", "no sharp outline", standard=1.0),
+    "very_unclear": Term("clarity", _UNCLEAR, standard=0.6, limit=0.6),
+    "cluttered": Term("clean", _CLUTTERED, standard=2.8),
+    "very_cluttered": Term("clean", _CLUTTERED, standard=2.3, limit=1.0),
     "spotty": Term("evenness", "a bright spot or edge, as from ice or contamination", standard=-0.04, limit=0.4),
     "off_centre": Term("centring", "far from the centre", standard=-0.3, limit=1.0),
     "less_clear": Term("clarity", "less clear than the best classes"),
@@ -53,6 +54,7 @@ def usable(values: Array) -> Array:
 
 def _best_levels(columns: dict[str, Array]) -> dict[str, float]:
     promise = sum(weight * columns[name] for name, weight in _PROMISE.items())
+    promise += 3 * np.minimum(columns["size"] + 0.5, 0)  # a speck of gold or ice can be the clearest class of all
     say = np.exp(promise - np.max(promise))
     return {name: say @ column / say.sum() for name, column in columns.items()}
 
