@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import csv
+import time
+import timeit
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -14,9 +16,10 @@ import starfile
 from scipy import signal
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import CHECKOUT, SHARED
+from benchmarks.common import CHECKOUT, SHARED, print_table
 from simplerobust.core.cavg.general import FEATURES, GeneralModel, measure
 from simplerobust.core.cavg.general.fitting import BAD, GOOD, UNLABELLED, Lesson, balanced_accuracy, fit
+from simplerobust.core.cavg.general.frame import Frame, distances
 from simplerobust.core.cavg.general.terms import OPTIONAL, WEIGHTS
 from simplerobust.core.simulate.classes import Conditions, simulate_classes
 from simplerobust.core.types import Array
@@ -48,6 +51,19 @@ class Labelled:
     def resampled(self, factor: float) -> Labelled:
         box = round(factor * self.images.shape[1])
         return replace(self, images=signal.resample(signal.resample(self.images, box, axis=1), box, axis=2))
+
+    def masked(self) -> Labelled:
+        """By a soft circle that just holds the particle."""
+        box = self.images.shape[1]
+        radius = 1.4 * box * Frame.survey(self.images, np.flatnonzero(self.images.any(axis=(1, 2)))).radius
+        return replace(
+            self, images=self.images * (1 - np.sin(np.pi * np.clip((distances(box) - radius) / 4, -0.5, 0.5)))
+        )
+
+    def nearly_all_junk(self) -> Labelled:
+        """The bad classes, and the first two good ones."""
+        good = self.labels == GOOD
+        return self.only((self.labels == BAD) | (good & (np.cumsum(good) <= 2)))
 
     def measure(self) -> Array:
         return measure(self.images, self.population, self.resolution).values
@@ -89,7 +105,7 @@ def train(simulated: list[list[Lesson]], real: list[tuple[str, list[Lesson]]]) -
     total = sum(count**0.5 for count in counts.values())
     shares = [((1 - REAL_SHARE * bool(real)) / len(simulated), lessons) for lessons in simulated]
     shares += [(REAL_SHARE / counts[molecule] ** 0.5 / total, lessons) for molecule, lessons in real]
-    weighted = [replace(each, weight=each.weight * share) for share, lessons in shares for each in lessons]
+    weighted = [each._replace(weight=each.weight * share) for share, lessons in shares for each in lessons]
     return GeneralModel("general", fit(weighted, np.zeros(len(WEIGHTS)), STIFFNESS))
 
 
@@ -101,17 +117,98 @@ def train_all(sets: list[Labelled], simulated_count: int) -> dict[str, GeneralMo
     return models | {"real": train(simulated, []), "nothing": train(simulated, real)}
 
 
+def kept(model: GeneralModel, classes: Labelled) -> Array:
+    return model.judge(classes.measure()).keep
+
+
 def accuracy(model: GeneralModel, classes: Labelled) -> float:
-    return balanced_accuracy(model.judge(classes.measure()).keep, classes.labels)
+    return balanced_accuracy(kept(model, classes), classes.labels)
+
+
+def _tally(model: GeneralModel, classes: Labelled, side: int) -> str:
+    """How many good classes are kept, or bad ones rejected."""
+    right = kept(model, classes)[classes.labels == side] == side
+    return f"{right.sum()}/{len(right)}"
+
+
+def print_real(models: dict[str, GeneralModel], sets: list[Labelled]) -> None:
+    rows, scores = [], []
+    for classes in sets:
+        model = models[classes.molecule]
+        rows.append({"Set": classes.name, "Good kept": _tally(model, classes, GOOD)})
+        if BAD in classes.labels:
+            trials = {
+                "Accuracy": (model, classes),
+                "Images only": (model, classes.bare()),
+                "No real set": (models["real"], classes),
+            }
+            scores.append({name: accuracy(*trial) for name, trial in trials.items()})
+            rows[-1] |= {"Bad rejected": _tally(model, classes, BAD)} | {k: f"{v:.2f}" for k, v in scores[-1].items()}
+    rows.append({"Set": "Mean"} | {name: f"{np.mean([each[name] for each in scores]):.3f}" for name in scores[0]})
+    print_table("Real sets, each molecule left out", rows)
+
+
+def print_altered(models: dict[str, GeneralModel], sets: list[Labelled]) -> None:
+    pairs = [(models[each.molecule], each.bare()) for each in sets]
+    mixed = [(model, each) for model, each in pairs if BAD in each.labels]
+
+    def changed(factor: float) -> list[float]:
+        return [np.mean(kept(model, each) != kept(model, each.resampled(factor))) for model, each in pairs]
+
+    def alone(side: int) -> list[float]:
+        return [
+            np.mean([accuracy(model, each.only(np.array([row]))) for row in np.flatnonzero(each.labels == side)])
+            for model, each in mixed
+        ]
+
+    figures = {
+        "Half the box: decisions changed": changed(0.5),
+        "Twice the box: decisions changed": changed(2),
+        "Tight mask: accuracy": [accuracy(model, each.masked()) for model, each in mixed],
+        "All bad and two good: accuracy": [accuracy(model, each.nearly_all_junk()) for model, each in mixed],
+        "Good classes only: kept": [accuracy(model, each.only(each.labels == GOOD)) for model, each in mixed],
+        "Bad classes only: rejected": [accuracy(model, each.only(each.labels == BAD)) for model, each in mixed],
+        "One good class alone: kept": alone(GOOD),
+        "One bad class alone: rejected": alone(BAD),
+    }
+    rows = [
+        {"Trial": name, "Mean": f"{np.mean(each):.2f}", "Range": f"{min(each):.2f} to {max(each):.2f}"}
+        for name, each in figures.items()
+    ]
+    print_table("Real sets altered, images only", rows)
+
+
+def print_simulated(model: GeneralModel) -> None:
+    scores = np.reshape([accuracy(model, each) for each in simulated_sets(150, seed=2)], (-1, len(MIXTURES)))
+    shares = np.array([share for _, share in MIXTURES])
+    groups = {
+        "5% good": shares == 0.05,
+        "20 to 80% good": (shares > 0.1) & (shares < 1),
+        "All good": shares == 1,
+        "All junk": shares == 0,
+    }
+    print_table("Fresh simulated sets", [{name: f"{scores[:, which].mean():.2f}" for name, which in groups.items()}])
+
+
+def print_speed(model: GeneralModel, sets: list[Labelled]) -> None:
+    images = np.concatenate([each.images for each in sets if each.images.shape[1] == 128])
+    images = np.resize(images, (200, 128, 128))
+    seconds = timeit.repeat(lambda: model.judge(measure(images).values), timer=time.process_time, number=1)
+    print(f"\n200 classes of box 128: {np.median(seconds):.2f} CPU seconds")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--write", action="store_true", help="replace the shipped model")
     arguments = parser.parse_args()
-    models = train_all(real_sets(), SIMULATED_SETS)
+    sets = real_sets()
+    models = train_all(sets, SIMULATED_SETS)
     if arguments.write:
         MODEL_FILE.write_text(models["nothing"].to_json(), encoding="utf-8")
+    print_real(models, sets)
+    print_altered(models, sets)
+    print_simulated(models["nothing"])
+    print_speed(models["nothing"], sets)
 
 
 if __name__ == "__main__":

@@ -162,7 +162,9 @@ class _Painter:
         view = self._view(_spread(rng, 0.01, 0.09), 0.01, rng.lognormal(0, self.conditions.variety))
         if rng.random() < 0.15:
             view += rng.uniform(0.05, 0.25) * self._ball(self._place(rng.uniform(0.9, 1.8)), rng.uniform(0.4, 0.8))
-        return _Class(view, population, population**0.2 * rng.lognormal(0, self.conditions.unevenness), _spread(rng, 0.008, 0.04))
+        return _Class(
+            view, population, population**0.2 * rng.lognormal(0, self.conditions.unevenness), _spread(rng, 0.008, 0.04)
+        )
 
     def misaligned(self) -> _Class:
         rng = self.rng

@@ -134,8 +134,13 @@ def _log_of_stated(values: Array | None, usable: Array, below: float = np.inf) -
     return logs
 
 
-def measure(images: Array, population: Array | None = None, resolution: Array | None = None) -> Measurements:
-    """The features of one set `(n, box, box)`. Populations are counts or shares, and resolutions are in Å."""
+def measure(
+    images: Array, population: Array | None = None, resolution: Array | None = None, sign: float | None = None
+) -> Measurements:
+    """The features of one set `(n, box, box)`. Populations are counts or shares, and resolutions are in Å.
+
+    `sign` is 1 if protein is white and −1 if it is dark; the images tell when it is left out.
+    """
     if images.ndim != 3 or images.shape[1] != images.shape[2] or images.shape[1] < SMALLEST_BOX:
         size = " × ".join(map(str, images.shape[1:]))
         raise InputError(f"Class averages must be square and at least {SMALLEST_BOX} pixels wide, not {size}.")
@@ -148,9 +153,9 @@ def measure(images: Array, population: Array | None = None, resolution: Array | 
     usable = np.array([not fault for fault in faults], bool)
     values = np.full((len(images), len(FEATURES)), np.nan)
     if not usable.any():
-        return Measurements(values, faults, False)
+        return Measurements(values, faults, sign == -1)
     rows = np.flatnonzero(usable)
-    frame = Frame.survey(images, rows)
+    frame = Frame.survey(images, rows, sign)
     columns = dict(zip(FEATURES, values.T, strict=True))
     placed = frame.place(images, rows)
     field_radius = frame.field_radius(placed)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,7 @@ GOOD, BAD, UNLABELLED = 1, 0, -1
 _LEEWAY = np.array([3.0] * ALLOWANCES + [2 / min(term.limit, 2) for term in TERMS.values()])
 
 
-@dataclass(frozen=True)
-class Lesson:
+class Lesson(NamedTuple):
     """The labelled, usable classes of one set."""
 
     design: Array
@@ -39,9 +38,7 @@ def fit(lessons: list[Lesson], start: Array, stiffness: float) -> tuple[float, .
     """The weights of least log loss, with a Gaussian prior about `start`."""
     from scipy.optimize import minimize  # slow to import, and `apply` has no use for it
 
-    matrix, good, weight = (
-        np.concatenate([getattr(each, part) for each in lessons]) for part in Lesson.__annotations__
-    )
+    matrix, good, weight = map(np.concatenate, zip(*lessons, strict=True))
 
     def cost(weights: Array) -> tuple[float, Array]:
         logits, strayed = matrix @ weights, (weights - start) / _LEEWAY

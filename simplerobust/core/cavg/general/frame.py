@@ -11,7 +11,7 @@ from simplerobust.core.types import Array
 SIDE = 64  # pixels across the frame
 RADIUS = 15.0  # of the set's typical particle, in pixels of the frame
 _SURVEY_SIDE = 32
-_BATCH_PIXELS = 2**20
+_BATCH_PIXELS = 2**18
 
 
 def distances(side: int) -> Array:
@@ -50,15 +50,18 @@ def _resampler(box: int, side: int, step: float, blur: float = 0.0) -> Array:
 
 def _levelled(images: Array) -> Array:
     """With a range of one, and zero for the mean of the corners."""
-    images = np.asarray(images, np.result_type(images.dtype, np.float32))
     box = images.shape[-1]
-    level = images[:, distances(box) > box / 2].mean(axis=1, dtype=float).astype(images.dtype)
-    return ((images - level[:, None, None]) / np.ptp(images, axis=(1, 2))[:, None, None]).astype(np.float32, copy=False)
+    values = np.array(images, float)  # single precision could overflow
+    values -= values[:, distances(box) > box / 2].mean(axis=1)[:, None, None]
+    values /= np.ptp(values, axis=(1, 2))[:, None, None]
+    return values.astype(np.float32)
 
 
 def _resampled(images: Array, rows: Array, matrix: Array) -> Array:
     size = max(_BATCH_PIXELS // images.shape[-1] ** 2, 1)
-    return np.concatenate([matrix @ _levelled(images[rows[i : i + size]]) @ matrix.T for i in range(0, len(rows), size)])
+    return np.concatenate(
+        [matrix @ _levelled(images[rows[i : i + size]]) @ matrix.T for i in range(0, len(rows), size)]
+    )
 
 
 @dataclass(frozen=True)
@@ -67,8 +70,8 @@ class Frame:
     radius: float  # of the typical particle, over the box
 
     @staticmethod
-    def survey(images: Array, rows: Array) -> Frame:
-        """From small, smooth copies of the images in `rows`, each of which has one vote."""
+    def survey(images: Array, rows: Array, sign: float | None = None) -> Frame:
+        """From small, smooth copies of the images in `rows`, which vote on the sign unless it is given."""
         box = images.shape[-1]
         shrink = _resampler(box, _SURVEY_SIDE, box / _SURVEY_SIDE, blur=0.8)
         small = _resampled(images, rows, shrink)
@@ -78,7 +81,7 @@ class Frame:
         # Protein lies in the middle, and stands further above the solvent than anything sinks below it.
         standard = (small - small.mean(axis=1, keepdims=True)) / (small.std(axis=1, keepdims=True) + 1e-12)
         votes = np.tanh((standard**3).mean(axis=1)) - 2 * (standard * (r - r.mean()) / r.std()).mean(axis=1)
-        sign = 1.0 if votes.sum() >= 0 else -1.0
+        sign = sign or (1.0 if votes.sum() >= 0 else -1.0)
         small *= sign
         body = np.clip(small / np.maximum(small.max(axis=1, keepdims=True), 1e-12) - 0.25, 0, 0.25) + 1e-9
         radii = np.sqrt(2 * (body @ r**2) / body.sum(axis=1))

@@ -13,7 +13,7 @@ from simplerobust.core.cavg.general.terms import ALLOWANCES, TERMS, WEIGHTS, des
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 1  # stored weights mean nothing if a feature or a term changes, so that needs a new version
 
 
 @dataclass(frozen=True)
@@ -87,7 +87,7 @@ class GeneralModel:
     def from_json(text: str) -> GeneralModel:
         try:
             stored = json.loads(text)
-        except json.JSONDecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise InputError(f"The model is not valid JSON: {error}.") from error
         if isinstance(stored, dict) and (version := stored.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             raise InputError(f"The model has format version {version!r}; this release reads {FORMAT_VERSION}.")

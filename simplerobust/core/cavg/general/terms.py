@@ -53,6 +53,7 @@ def usable(values: Array) -> Array:
 
 
 def _best_levels(columns: dict[str, Array]) -> dict[str, float]:
+    """Means in which the most promising classes count most, so that any amount of junk barely moves them."""
     promise = sum(weight * columns[name] for name, weight in _PROMISE.items())
     promise += 3 * np.minimum(columns["size"] + 0.5, 0)  # a speck of gold or ice can be the clearest class of all
     say = np.exp(promise - np.max(promise))
