@@ -190,6 +190,14 @@ def print_simulated(model: GeneralModel) -> None:
     print_table("Fresh simulated sets", [{name: f"{scores[:, which].mean():.2f}" for name, which in groups.items()}])
 
 
+def print_constructed(model: GeneralModel) -> None:
+    folder = SHARED / "reference/cavg/constructed_a"
+    population, resolution, labels = np.loadtxt(folder / "classes.csv", delimiter=",", skiprows=1, usecols=(1, 2, 4)).T
+    whole = Labelled("", "", mrcfile.read(folder / "classes.mrcs"), labels, population, resolution)
+    clean = _tally(model, whole.only(labels == GOOD), GOOD)
+    print(f"\nA very small particle: accuracy {accuracy(model, whole):.2f}; of its good classes alone {clean} kept")
+
+
 def print_speed(model: GeneralModel, sets: list[Labelled]) -> None:
     images = np.concatenate([each.images for each in sets if each.images.shape[1] == 128])
     images = np.resize(images, (200, 128, 128))
@@ -208,6 +216,7 @@ def main() -> None:
     print_real(models, sets)
     print_altered(models, sets)
     print_simulated(models["nothing"])
+    print_constructed(models["nothing"])
     print_speed(models["nothing"], sets)
 
 

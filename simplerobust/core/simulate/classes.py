@@ -26,7 +26,7 @@ JUNK = {
     "fragment": 1.0,
     "edge": 0.7,
     "streaks": 0.5,
-    "off_centre": 0.4,
+    "off_centre": 0.7,
     "noise": 0.4,
 }
 
@@ -222,8 +222,8 @@ class _Painter:
 
     def off_centre(self) -> _Class:
         rng = self.rng
-        image = self._view(_spread(rng, 0.1, 0.5), 0.06, at=self._place(rng.uniform(0.8, 1.4)))
-        return _Class(image, rng.lognormal(-1, 0.7), rng.uniform(0.4, 0.8), _spread(rng, 0.01, 0.06))
+        image = self._view(_spread(rng, 0.03, 0.4), 0.03, at=self._place(rng.uniform(0.8, 1.4)))
+        return _Class(image, rng.lognormal(-1, 0.7), rng.uniform(0.5, 1), _spread(rng, 0.01, 0.06))
 
     def noise(self) -> _Class:
         rng = self.rng

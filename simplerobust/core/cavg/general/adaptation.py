@@ -12,7 +12,7 @@ from simplerobust.core.cavg.general.terms import usable
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
-_STIFFNESS = 1.0
+_STIFFNESS = 0.3
 _FOLDS = 5
 
 

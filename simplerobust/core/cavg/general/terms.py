@@ -29,13 +29,16 @@ TERMS = {
     "very_cluttered": Term("clean", _CLUTTERED, standard=2.3, limit=1.0),
     "spotty": Term("evenness", "a bright spot or edge, as from ice or contamination", standard=-0.04, limit=0.4),
     "off_centre": Term("centring", "far from the centre", standard=-0.3, limit=1.0),
+    "far_off_centre": Term("centring", "far from the centre", standard=-0.7, limit=0.4),
+    # These two weigh little until a user prefers one species of a mixture.
+    "small": Term("size", "a small particle", standard=0.5),
+    "large": Term("size", "a large particle", standard=-0.7, sign=-1),
     "less_clear": Term("clarity", "less clear than the best classes"),
     "blurrier": Term("detail", "blurrier than the best classes"),
     "noisier": Term("quiet", "noisier than the best classes", slack=0.3),
     "more_cluttered": Term("clean", "more density around the particle than in the best classes"),
     "fuzzier": Term("outline", "a fuzzier outline than the best classes"),
     "smaller": Term("size", "smaller than the best classes", slack=0.15),
-    "larger": Term("size", "larger than the best classes", slack=0.15, sign=-1),
     "rarer": Term("population", "far fewer particles than the best classes", slack=0.5, limit=3.0),
     "less_resolved": Term("resolution", "a worse resolution than the best classes", limit=1.0),
 }
