@@ -207,8 +207,7 @@ def picky():
     """The choices of a user who wants the large views only."""
     sets = [simulate(seed, 40, 0.75, build="elongated", variety=0.12) for seed in range(4)]
     values = [measure(each.images).values for each in sets]
-    large = [v[:, SIZE] > np.median(v[each.good, SIZE]) for v, each in zip(values, sets, strict=True)]
-    return [(v, (each.good & big).astype(int)) for v, each, big in zip(values, sets, large, strict=True)]
+    return [(v, (each.good & (v[:, SIZE] > -0.2)).astype(int)) for v, each in zip(values, sets, strict=True)]
 
 
 def test_adapting_learns_a_taste_that_carries_to_a_new_set(picky):

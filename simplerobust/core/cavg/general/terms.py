@@ -48,7 +48,15 @@ WEIGHTS = ("base", *(f"with_{name}" for name in OPTIONAL), *TERMS)
 ALLOWANCES = 1 + len(OPTIONAL)
 
 # A class's say in the level of the best classes is the exponential of this sum.
-_PROMISE = {"clarity": 3.0, "clean": 0.7, "evenness": 8.0, "centring": 2.5, "outline": 0.6, "population": 0.5}
+_PROMISE = {
+    "clarity": 3.0,
+    "detail": 0.7,
+    "clean": 0.7,
+    "evenness": 8.0,
+    "centring": 2.5,
+    "outline": 0.6,
+    "population": 0.5,
+}
 
 
 def usable(values: Array) -> Array:
