@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from simplerobust.core.progress import Progress
-from simplerobust.errors import FallbackError, InputError
+from simplerobust.errors import ChangedError, FallbackError, InputError
 from simplerobust.formats.cavg.catalogue import preset_names
 from simplerobust.jobs.cavg.settings import (
     CLASS_JOBS,
@@ -27,6 +27,7 @@ __all__ = [
     "CavgApplySettings",
     "CavgLearnSettings",
     "CavgPromoteSettings",
+    "ChangedError",
     "DemoSettings",
     "DominantSettings",
     "FallbackError",

@@ -32,6 +32,7 @@ def _fingerprints(settings: FlexSettings, file: ParticleFile) -> dict[str, str]:
     """Inputs are known by their contents, so a project may move. Large stacks are known by a sample and their dates."""
     paths = {s.flag: getattr(settings, s.name) for s in settings.declarations() if s.kind is Path}
     found = {f"the file given as {flag}": _digest(path) for flag, path in paths.items() if path and path.is_file()}
+    found |= {f"the passthrough file {path.name}": _digest(path) for path in file.passthrough}
     particles = file.particles
     rows, images = spread_rows(len(particles), _HASHED_PIXELS // particles.box**2), hashlib.sha256()
     for batch in partition(rows, 2**20 // particles.box**2):

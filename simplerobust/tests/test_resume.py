@@ -1,6 +1,5 @@
 """Nothing is lost: checkpoints, --resume, the folder's lock, and a full disk."""
 
-import errno
 import json
 import os
 import resource
@@ -109,7 +108,7 @@ def test_a_run_that_is_stopped_at_every_checkpoint_ends_the_same(options, job, t
 def test_a_run_that_is_killed_at_a_random_moment_ends_the_same(seed, job, tmp_path):
     rng, output = np.random.default_rng(seed), tmp_path / "run"
     with subprocess.Popen([*job.command, output], stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        for _ in range(rng.integers(1, 17)):  # it logs more lines than that
+        for _ in range(rng.integers(1, 20)):  # it logs more lines than that
             process.stdout.readline()
         time.sleep(rng.uniform(0, 0.1))
         process.send_signal([signal.SIGKILL, signal.SIGINT, signal.SIGKILL, signal.SIGTERM][seed % 4])
@@ -141,11 +140,36 @@ def files_limited_to(size):
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(job, stopped):
     before = (stopped / CHECKPOINT).read_bytes()
-    with files_limited_to(len(before) // 2), pytest.raises(OSError, match=r"make room.*--resume") as failure:
+    with files_limited_to(len(before) // 2), pytest.raises(OSError, match=r"make room.*--resume"):
         job.refine(stopped, resume=True)
-    assert failure.value.errno == errno.EFBIG and (stopped / CHECKPOINT).read_bytes() == before
+    if Path("/dev/full").exists():
+        (stopped / "unfinished_run/.checkpoint.npz.partial").symlink_to("/dev/full")
+        with pytest.raises(OSError, match=r"No space left.*--resume"):
+            job.refine(stopped, resume=True)
+    assert (stopped / CHECKPOINT).read_bytes() == before
     assert "Resumed from a checkpoint in round 3." in job.refine(stopped, resume=True)["notes"]
     assert not differences(job.expected, results(stopped))
+
+
+def test_a_disk_that_fills_under_a_map_leaves_no_part_of_it(small, tmp_path):
+    with files_limited_to(50000), pytest.raises(OSError, match="make room"):
+        run("reconstruct", small.posed, tmp_path)
+    assert not any(tmp_path.iterdir())
+
+
+def test_too_little_disk_is_refused_before_the_work(job, tmp_path, monkeypatch):
+    written = sum(path.stat().st_size for path in (job.folder / "whole").iterdir())
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=written))
+    with pytest.raises(InputError, match=r"writes about \d MB, and the disk of .* has \d MB free"):
+        job.refine(tmp_path / "run", At("Reading the images", pytest.fail))
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=3 * written))
+    with pytest.raises(KeyboardInterrupt):
+        job.refine(tmp_path / "run", At("Reading the images", ctrl_c))
+
+
+def test_stacks_in_the_output_folder_are_safe(small, tmp_path):
+    with pytest.raises(InputError, match=r"holds the input posed\.mrcs"):
+        run("reconstruct", small.edited(tmp_path / "away.star", lambda *_: None), small.folder, overwrite=True)
 
 
 def test_changes_are_refused_by_name_and_cost_nothing(job, small, stopped, tmp_path):

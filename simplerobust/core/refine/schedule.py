@@ -185,6 +185,7 @@ class Refinement:
         return not self._dominant
 
     def _standard_references(self) -> None:
+        self.workers.progress.stage("Updating the references", sum(len(half.rows) for half in self.halves))
         radius = self.references.radius * 3 // 2 + 6
         self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
 
@@ -222,7 +223,7 @@ class Refinement:
         search, count = "global" if any(half.lost.any() for half in self.halves) else "local", self._count
         total = sum(min(count, len(half.particles)) for half in self.halves)
         self.workers.iteration = len(self.rounds) + 1
-        self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", 2 * total)
+        self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", total)
         references = self.references
         moves = self.workers.both(
             HalfSet.align, self.halves, references.volumes, [references.fsc] * 2, [references.radius] * 2, [count] * 2
