@@ -8,11 +8,12 @@ import numpy as np
 
 from simplerobust.core.cavg.general.fitting import UNLABELLED, Lesson, balanced_accuracy, fit
 from simplerobust.core.cavg.general.model import GeneralModel
-from simplerobust.core.cavg.general.terms import usable
+from simplerobust.core.cavg.general.terms import WEIGHTS, usable
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
-_STIFFNESS = 0.3
+# Which size is wanted is the user's to say, so the starting model has little hold on it.
+_STIFFNESS = np.where(np.isin(WEIGHTS, ("small", "large")), 0.02, 0.3)
 _FOLDS = 5
 
 
@@ -43,7 +44,8 @@ def _folds(labels: Array) -> Array:
 
 def _same(first: Array, second: Array) -> bool:
     """Whether two tables describe the same images, whatever their metadata and order."""
-    return first.shape == second.shape and np.allclose(*np.sort([first[:, 0], second[:, 0]]), atol=1e-3, equal_nan=True)
+    first, second = np.sort(first[:, 0]), np.sort(second[:, 0])
+    return len(first) == len(second) and np.allclose(first, second, atol=1e-3, equal_nan=True)
 
 
 def adapt(model: GeneralModel, sets: list[tuple[Array, Array]]) -> Adaptation:

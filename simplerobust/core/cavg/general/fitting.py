@@ -34,7 +34,7 @@ class Lesson(NamedTuple):
         return Lesson(matrix, good, weight)
 
 
-def fit(lessons: list[Lesson], start: Array, stiffness: float) -> tuple[float, ...]:
+def fit(lessons: list[Lesson], start: Array, stiffness: float | Array) -> tuple[float, ...]:
     """The weights of least log loss, with a Gaussian prior about `start`."""
     from scipy.optimize import minimize  # slow to import, and `apply` has no use for it
 
