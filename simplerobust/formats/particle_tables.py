@@ -23,6 +23,8 @@ _OTHER_KINDS = {
 
 def star_particle_tables(path: Path) -> dict[str, pd.DataFrame]:
     tables = read_tables(path)
+    if not tables:
+        raise InputError(f"{path} is empty.")
     found = [name for name, table in tables.items() if "rlnImageName" in table]
     if not found:
         kinds = [kind for column, kind in _OTHER_KINDS.items() if any(column in table for table in tables.values())]

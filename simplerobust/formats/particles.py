@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -24,6 +25,7 @@ ANGLES = ["rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"]
 SHIFTS = ["rlnOriginXAngst", "rlnOriginYAngst"]
 _PIXEL_SHIFTS = ["rlnOriginX", "rlnOriginY"]
 _PICK = ["rlnMicrographName", "rlnCoordinateX", "rlnCoordinateY"]
+_MOST_SUBUNITS = 60  # images that symmetry expansion and subtraction make of one pick
 FEWEST_PARTICLES = 4
 
 
@@ -55,7 +57,7 @@ class ParticleFile:
         changed = {}
         if poses is not None:
             shifts = _times(self.shift_units[self.particles.optics_group[chosen]], poses.shifts[chosen])
-            values = np.c_[to_euler(poses.rotations[chosen]), shifts].round(5)
+            values = np.c_[_in_batches(to_euler, poses.rotations)[chosen], shifts].round(5)
             changed = dict(zip(ANGLES + SHIFTS, values.T, strict=True))
         # Inside a project that is run from its root, names stay as the project's other files have them.
         # So they do beside stacks that were written with the file, and will move with it.
@@ -63,6 +65,10 @@ class ParticleFile:
         if root != folder and not (root == Path.cwd() and folder.is_relative_to(Path.cwd())):
             changed["rlnImageName"] = self.stacks.absolute_names(self.particles.ids[chosen]).array
         write_tables(path, {"optics": self.optics, "particles": self.table.iloc[chosen].assign(**changed)})
+
+
+def _in_batches(convert: Callable[[Array], Array], rows: Array) -> Array:
+    return np.concatenate([convert(batch) for batch in np.array_split(rows, 1 + len(rows) // 2**14)])
 
 
 def _times(matrices: Array, vectors: Array) -> Array:
@@ -81,16 +87,16 @@ def _rotations(columns: Columns) -> Array | None:
     # Picking and 2D classification leave psi, and zeros for the other two angles.
     if not any(columns.numbers(name, 0).any() for name in ANGLES[:2]):
         return None
-    return from_euler(np.column_stack([columns.numbers(name) for name in ANGLES]))
+    return _in_batches(from_euler, np.column_stack([columns.numbers(name) for name in ANGLES]))
 
 
 def _molecules(columns: Columns, image: Array) -> Array:
     """A number for each particle that is shared by copies of its image, and by other images of the same pick."""
-    if not all(name in columns.table for name in _PICK):
+    # Simulated and converted files may make up one place, or a few, for all their particles.
+    if not all(name in columns.table for name in _PICK) or columns.table["rlnCoordinateX"].nunique() < 3:
         return image
     picks = columns.table[_PICK].assign(image=image).groupby(_PICK, sort=False, dropna=False)["image"]
-    # Simulated and converted files give all their particles one made-up place.
-    if picks.nunique().max() > min(60, len(image) / 4):
+    if picks.nunique().max() > min(_MOST_SUBUNITS, len(image) / 4):
         return image
     return np.unique(picks.transform("min").groupby(image).transform("min"), return_inverse=True)[1]
 

@@ -14,6 +14,8 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import MrcFile
 
+_BATCH = 2**15
+
 
 def search_folders(source: Path) -> list[Path]:
     """Where the relative paths in `source` may start. The working folder comes last if it may be another project."""
@@ -57,19 +59,25 @@ def _locate(names: list[str], source: Path, data_folder: Path | None) -> tuple[P
     )
 
 
+def _split(names: pd.Series) -> tuple[Array, pd.Categorical]:
+    """The number in each name, or -1 if it has none, and its file."""
+    parts = pc.extract_regex(pa.array(names.astype(str)), r"(?s)^(?:(?P<number>[0-9]{1,15})@)?(?P<file>.*)$")
+    numbers, files = pc.struct_field(parts, "number"), pc.struct_field(parts, "file")
+    numbers = pc.if_else(pc.equal(numbers, ""), "-1", numbers).cast(pa.int64())
+    return numbers.to_numpy(), files.dictionary_encode().to_pandas().array
+
+
 class Stacks:
     """The images of `names`, each ``number@file``. Holds no open file, so threads and processes may share it."""
 
     def __init__(self, names: pd.Series, source: Path, data_folder: Path | None = None) -> None:
-        text = pa.chunked_array(pa.array(names.astype(str))).cast(pa.large_string())
-        parts = pc.extract_regex(text, r"(?s)^(?:(?P<number>[0-9]{1,15})@)?(?P<file>.*)$")
-        numbers, files = pc.struct_field(parts, "number"), pc.struct_field(parts, "file")
-        bare = pc.equal(numbers, "")
-        self.numbers: Array = pc.if_else(bare, "1", numbers).cast(pa.int64()).to_numpy()
-        distinct = pc.unique(files).sort()
-        self.file_index: Array = pc.index_in(files, distinct).to_numpy()
+        batches = [_split(names.iloc[start : start + _BATCH]) for start in range(0, len(names), _BATCH)]
+        written = np.concatenate([numbers for numbers, _ in batches])
+        files = pd.api.types.union_categoricals([files for _, files in batches], sort_categories=True)
+        self.numbers: Array = np.abs(written)
+        self.file_index: Array = files.codes.astype(np.int32)
         # Scipion and RELION mark a file's kind after a colon.
-        spellings = distinct.to_pylist()
+        spellings = files.categories.tolist()
         plain = [name.removesuffix(":mrcs").removesuffix(":mrc") for name in spellings]
         self._marks = [name[len(start) :] for name, start in zip(spellings, plain, strict=True)]
         self.root, paths = _locate(plain, source, data_folder)
@@ -85,7 +93,7 @@ class Stacks:
                 f"{source}, particle {row + 1}: {names.iloc[row]} is not in its stack of {counts[row]} images, "
                 "which count from 1. Check that the stack is the one that this file was made for."
             )
-        for row in np.flatnonzero(bare.to_numpy() & (counts > 1))[:1]:
+        for row in np.flatnonzero((written < 0) & (counts > 1))[:1]:
             raise InputError(f"{source}, particle {row + 1}: {names.iloc[row]} lacks its number in the stack (1@...).")
 
     def boxes(self) -> Array:
@@ -94,9 +102,10 @@ class Stacks:
 
     def identities(self) -> Array:
         """One number for each distinct image, counted from zero whatever the rows' order or the paths' spelling."""
-        first: dict[tuple[int, int], int] = {}
+        first: dict[tuple[int, ...], int] = {}
         stats = (file.path.stat() for file in self.files)
-        rank = np.array([first.setdefault((stat.st_dev, stat.st_ino), index) for index, stat in enumerate(stats)])
+        keys = ((stat.st_dev, stat.st_ino, stat.st_mtime_ns) for stat in stats)  # some mounts number no inodes
+        rank = np.array([first.setdefault(key, index) for index, key in enumerate(keys)])
         return np.unique(rank[self.file_index] * (self.numbers.max() + 1) + self.numbers, return_inverse=True)[1]
 
     def absolute_names(self, rows: Array) -> pd.Series:

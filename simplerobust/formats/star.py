@@ -98,10 +98,11 @@ class _Block:
             if len({batch.type for batch in batches}) > 1:
                 widest = max(_TYPES.index(batch.type) for batch in batches)
                 text = pa.chunked_array([batch.cast(_TYPES[-1]) for batch in batches])
-                series[name] = _narrowest(text, _TYPES[widest:]).to_pandas()
-            else:
-                series[name] = pa.chunked_array(batches).to_pandas()
+                batches[:] = _narrowest(text, _TYPES[widest:]).chunks
+            is_text = batches[0].type == _TYPES[-1]
+            series[name] = pa.chunked_array(batches).to_pandas() if is_text else np.concatenate(batches)
             batches.clear()
+            pa.default_memory_pool().release_unused()
         return pd.DataFrame(series, copy=False)
 
 
@@ -140,9 +141,7 @@ def read_tables(path: Path) -> dict[str, pd.DataFrame]:
             blocks = _blocks(path, file)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not a STAR file: it is compressed, binary, or text that is not UTF-8.") from error
-    tables = {name: block.table() for name, block in blocks.items()}
-    pa.default_memory_pool().release_unused()
-    return tables
+    return {name: block.table() for name, block in blocks.items()}
 
 
 def _quoted(word: str) -> str:
