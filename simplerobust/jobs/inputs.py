@@ -70,7 +70,7 @@ def read_volume(path: Path, particles: Particles, run: Run) -> tuple[Array, floa
 def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
     group = point_group(settings.symmetry)
     run.workers.progress.stage("Reading the particles")
-    file = read_particles(settings.particles, settings.data_folder)
+    file = read_particles(settings.particles, settings.data_folder, settings.phase_flipped)
     particles, field = file.particles, file.particles.field_angstrom
     diameter = None if settings.mask_diameter is None else settings.mask_diameter / field
     if diameter is not None and not 0.1 <= diameter <= 1.0001:

@@ -226,7 +226,7 @@ def test_threads_and_copies_read_the_same_images(rigid, tmp_path, monkeypatch, w
     expected = [particles.spectra(rows, samples) for rows in batches]
     monkeypatch.chdir("/")
     copy = pickle.loads(pickle.dumps(particles))
-    assert np.array_equal(list(workers.map(lambda rows: copy.spectra(rows, samples), batches)), expected)
+    assert np.array_equal(list(workers.each(lambda rows: copy.spectra(rows, samples), batches)), expected)
 
 
 def test_the_pixel_size_is_the_particle_files(rigid, tmp_path):
@@ -239,6 +239,20 @@ def test_the_pixel_size_is_the_particle_files(rigid, tmp_path):
 def test_the_sign_can_be_overruled(rigid, clean, tmp_path):
     run("reconstruct", rigid.posed, tmp_path / "run", protein="black")
     assert correlation(mrcfile.read(tmp_path / "run/half1.mrc"), clean) < -0.999
+
+
+def test_limits(rigid, tmp_path, monkeypatch):
+    with (tmp_path / "huge.star").open("wb") as file:
+        file.write(rigid.posed.read_bytes())
+        file.truncate(17 * 2**30)
+    with pytest.raises(InputError, match="limit of 16 GiB"):
+        read_particles(tmp_path / "huge.star")
+    monkeypatch.setattr("simplerobust.formats.optics_groups.MOST_GROUPS", 1000)
+    with pytest.raises(InputError, match="1,200 sets of optics values"):
+        read_particles(rigid.edited(tmp_path / "a.star", setting("rlnBeamTiltX", np.arange(1200) / 1e3, slice(None))))
+    monkeypatch.setattr("simplerobust.formats.particle_tables.MOST_PARTICLES", 1000)
+    with pytest.raises(InputError, match="1,200 particles, past the limit"):
+        read_particles(rigid.posed)
 
 
 def test_unknown_columns_pass_through(rigid, tmp_path):

@@ -153,6 +153,13 @@ def test_images_multiplied_by_the_ctf_or_its_sign(column, factor, truth, tmp_pat
     assert correlation(ours(tables(), tmp_path, "unmarked"), truth) < 0.95
 
 
+def test_phase_flipping_that_only_the_user_knows_of(truth, tmp_path):
+    blocks = tables()
+    record(blocks, tmp_path, lambda ctf, _: np.sign(ctf))
+    blocks["particles"] = blocks["particles"].query("rlnOpticsGroup == 2")
+    assert correlation(ours(blocks, tmp_path, phase_flipped=True), truth) > 0.99
+
+
 @pytest.mark.parametrize(("box", "pixel"), [(32, 1.875), (54, 1.25), (37, 1.5), (40, 1.53)])
 def test_groups_with_their_own_box_and_pixel_size(box, pixel, truth, tmp_path):
     blocks = tables(rlnImageSize=[BOX, box], rlnImagePixelSize=[PIXEL, pixel])
