@@ -7,6 +7,8 @@ lower triangle of a Q by Q matrix, interleaved. Q = 1 is the standard reconstruc
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,7 @@ from simplerobust.core.types import Array
 _F = np.float32
 # Samples inserted for a whole batch before the next ones, so that a thin shell of the grid stays in the cache.
 _BAND = 256
+_POOLED_SAMPLES = 2**22
 
 Slices = tuple[Array, Array, Array, Array]  # the arguments of `NormalEquations.add`
 
@@ -57,8 +60,9 @@ def _backproject(
     grid: Array, oversampling: float, rotations: Array, k: Array, data: Array, weights: Array, moments: Array
 ) -> None:
     volumes = data.shape[1]
-    for first in range(0, k.shape[1], _BAND):
-        count = min(_BAND, k.shape[1] - first)
+    band = _BAND * 4 if volumes == 1 else _BAND
+    for first in range(0, k.shape[1], band):
+        count = min(band, k.shape[1] - first)
         node, place = scratch(count)
         values = np.zeros((count, grid.shape[3]), _F)
         for i in range(len(rotations)):
@@ -172,6 +176,15 @@ class NormalEquations:
         for coset in self.group.cosets:
             mates = np.ascontiguousarray(rotations @ coset, _F)
             _backproject(self.grid, self.lattice.oversampling, mates, self.lattice.samples.k, data, weights, lower)
+
+    def add_all(self, batches: Iterable[Slices]) -> None:
+        """Insert small batches together, where enough slices to cover a shell fit in memory; see `_BAND`."""
+        samples, batches = self.lattice.samples, iter(batches)
+        wanted = 4 * samples.radius
+        for first in batches:
+            count = wanted // len(first[0]) if wanted * samples.size * self.volumes < _POOLED_SAMPLES else 1
+            pool = [first, *islice(batches, max(0, count - 1))]
+            self.add(*(first if len(pool) == 1 else map(np.concatenate, zip(*pool, strict=True))))
 
     def solve(self, ridge: Array | float = 1e-3, keep: int | None = None) -> Array:
         """The first `keep` volumes, `(keep, box, box, box)` on the lattice's box.

@@ -25,16 +25,11 @@ class Device:
     batch_factor: int  # how many times a CPU's batch it likes to align at once
 
 
-def _backproject(equations: NormalEquations, batches: Iterable[Slices]) -> None:
-    for slices in batches:
-        equations.add(*slices)
-
-
 @cache
 def open_device(name: str) -> Device:
     """`cpu`, or `cuda` for the first visible GPU."""
     if name == "cpu":
-        return Device(project, CoarseSearch.peaks, polish, _backproject, 1)
+        return Device(project, CoarseSearch.peaks, polish, NormalEquations.add_all, 1)
     from simplerobust.core.refine.gpu import scoring, slices
 
     return Device(slices.project, scoring.peaks, scoring.polish, slices.backproject, 4)
