@@ -3,6 +3,7 @@
 import pickle
 import re
 import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import mrcfile
@@ -21,6 +22,7 @@ from simplerobust.formats.particles import SHIFTS, read_particles
 from simplerobust.formats.simulated import write_simulation
 from simplerobust.formats.star import read_tables, write_tables
 from simplerobust.jobs import InputError
+from simplerobust.jobs.conventions import level_groups
 from simplerobust.tests.helpers import PIXEL, correlation, run
 
 
@@ -144,6 +146,7 @@ def test_bad_stacks(rigid, tmp_path):
         (whole[:-4] + np.float32("nan").tobytes(), "posed.mrcs, image 1200"),
         (whole[:12] + b"junk" + whole[16:], "posed.mrcs is not an MRC file"),
         (whole[:1024] + bytes(len(whole)), "blank"),
+        (whole[: -(2**21)] + (100 * rigid.simulation.images[-512:]).tobytes(), "mixes intensity scales"),
         (np.int32([8, 8]).tobytes() + whole[8:], "box of 8; it must be 16 to 1024"),
     ):
         (tmp_path / "posed.mrcs").write_bytes(content)
@@ -239,6 +242,15 @@ def test_the_pixel_size_is_the_particle_files(rigid, tmp_path):
 def test_the_sign_can_be_overruled(rigid, clean, tmp_path):
     run("reconstruct", rigid.posed, tmp_path / "run", protein="black")
     assert correlation(mrcfile.read(tmp_path / "run/half1.mrc"), clean) < -0.999
+
+
+def test_the_sign_of_real_particles(shared):
+    file, notes = read_particles(shared / "data/particles/betagal/particles_all.star"), []
+    level_groups(file, "auto", notes.append)
+    assert not notes
+    file.particles = replace(file.particles, read=lambda rows: -file.stacks.read(rows))
+    level_groups(file, "auto", notes.append)
+    assert notes == ["Protein is black in these images, so their contrast was inverted."]
 
 
 def test_limits(rigid, tmp_path, monkeypatch):
