@@ -17,6 +17,7 @@ import numpy as np
 import pytest
 
 from simplerobust import jobs
+from simplerobust.core.refine import schedule
 from simplerobust.errors import ChangedError
 from simplerobust.formats.checkpoint import read_checkpoint
 from simplerobust.jobs import InputError, Progress, resume
@@ -94,6 +95,8 @@ def stopped(job, tmp_path):
 )
 def test_a_run_that_is_stopped_at_every_checkpoint_ends_the_same(options, job, tmp_path, monkeypatch):
     options = options | {"max_rounds": 4}
+    if "robust_rec_prior" not in options:
+        monkeypatch.setattr(schedule, "_FIRST_COUNT", 200)  # two rounds use a subset, as in a large project
     job.refine(tmp_path / "whole", **options)
     save = resume.Checkpoints.save
     monkeypatch.setattr(resume.Checkpoints, "save", lambda *arguments: (save(*arguments), ctrl_c()))

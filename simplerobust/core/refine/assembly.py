@@ -129,6 +129,6 @@ def assemble(halves: list[Array], recipe: Recipe) -> Assembly:
         _scaled(average, gains, shell_weights(curve), low_pass_gains(shell + 0.5)),
         _scaled(local, gains, low_pass_gains(top + 0.5)),
         local_shells,
-        molecule > 0.5,
+        molecule >= molecule.max() / 2,
         Directional.of(cones, curve, scatter, FSC_THRESHOLD, top),
     )
