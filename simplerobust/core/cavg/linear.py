@@ -16,7 +16,7 @@ from simplerobust.core.types import Array
 
 CONTEXTS = ("chunk", "pool")
 _WEAKNESSES = (
-    "few particles", "poor resolution", "off centre", "faint detail", "faint surroundings", "low stored score",
+    "few particles", "poor resolution", "off centre", "faint detail", "flat background", "low stored score",
     "noisy edge", "small area", "faint centre",
 )  # fmt: skip
 

@@ -31,10 +31,11 @@ def _read_images(path: Path, names: pd.Series, data_folder: Path | None) -> tupl
         raise InputError(f"{path} lists {len(names):,} classes, but a set has 1 to {MOST_CLASSES:,}.")
     # A job's folder is often copied out of its project, so the stack beside the file comes first.
     stems = {str(name).partition("@")[2] for name in names}
-    if len(stems) == 1 and not data_folder:
-        stem = stems.pop()
-        if beside := _existing(path.absolute().parent / Path(stem.removesuffix(":mrcs")).name):
-            names = names.str.replace(f"@{stem}", f"@{beside}", regex=False)
+    if len(stems) == 1:
+        stack = Path((stem := stems.pop()).removesuffix(":mrcs"))
+        named = (data_folder or stack.anchor) and _existing((data_folder or Path()) / stack)
+        if not named and (beside := _existing(path.absolute().parent / stack.name)):
+            names = names.str.replace(f"@{stem}", f"@{beside}{':mrcs' * stem.endswith(':mrcs')}", regex=False)
     try:
         stacks = Stacks(names, path, data_folder)
     except InputError as error:

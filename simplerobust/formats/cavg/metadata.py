@@ -37,7 +37,7 @@ def read_metadata(path: Path, numbers: Array, notes: list[str]) -> dict[str, Arr
 
 
 def write_metadata(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
+    with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.DictWriter(file, [*rows[0], "format_version"], restval=1, lineterminator="\n")
         writer.writeheader()
         writer.writerows(rows)

@@ -66,11 +66,11 @@ def _values(path: Path, lines: list[str]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for at, line in enumerate(lines, 1):
         line = line.partition("#")[0].replace('"', "").strip().lstrip(",;\t")
-        parts = re.split("=" if "=" in line else r"[:,;|\s]", line, maxsplit=1)
+        parts = re.split("=" if "=" in line else r"[:,;|\t]| (?= *\S+$)| (?=[-+.\d])", line, maxsplit=1)
         name = key(parts[0].rstrip(",;")).replace("feature_family_set", "feature_policy")
         text = parts[-1].strip().strip(",;|:'").strip() if len(parts) > 1 else ""
         # A line without "=" is a title, unless it starts like a field.
-        if name == "sep" or ("=" not in line and name not in _READERS and not ("_" in name and values)):
+        if name == "sep" or ("=" not in line and name not in _READERS and not ("_" in parts[0] and values)):
             continue
         if name not in _READERS:
             hint = "".join(f" Is it {near}?" for near in difflib.get_close_matches(name[:60], _READERS, 1))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -205,7 +206,7 @@ def _listed_tables(path: Path, lines: list[str]) -> list[Path]:
     for at, line in enumerate(lines, 1):
         name = line.strip().strip('",;').replace("\\", "/")
         if name and not name.startswith("#"):
-            places = [place for place in (path.parent / name, Path(name)) if len(name) < 250 and place.exists()]
+            places = [place for place in (path.parent / name, Path(name)) if os.path.exists(place)]  # noqa: PTH110
             if not places:
                 raise InputError(
                     f"{path} is neither an analysis table (no header has the column dataset_id) "

@@ -34,7 +34,7 @@ def cavg_apply(settings: CavgApplySettings, progress: Progress | None = None) ->
         if members:
             run.workers.progress.stage("Writing the particles")
             with noting(run) as notes:
-                members.write(run.staging / "selected_particles.star", decision.keep, settings.data_folder, notes)
+                members.write(run.staging, decision.keep, settings.data_folder, notes)
         run.summary |= {"kept_by_request": classes.numbers[kept], "dropped_by_request": classes.numbers[dropped]}
         write_selection(run, classes, scored)
     return run.summary

@@ -7,9 +7,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
-from simplerobust.errors import InputError
 from simplerobust.formats.cavg.classes import ClassSet, read_classes
 from simplerobust.formats.cavg.metadata import read_metadata
 from simplerobust.formats.cavg.models import MODEL_FILE
@@ -60,7 +57,6 @@ def load_classes(settings: ClassSettings, notes: list[str]) -> tuple[ClassSet, M
         members = Members.read(particles, classes, notes)
         classes.values["pop"], classes.counted = members.populations(len(classes.numbers)), True
     if "pop" in classes.values and not (classes.values["pop"] > 0).any():
-        raise InputError(f"{settings.metadata or settings.classes} gives every class a population of 0.")
-    if "res" in classes.values:
-        classes.values["res"] = np.where(classes.values["res"] > 0, classes.values["res"], np.nan)
+        notes.append("No class has a population above 0, so the populations count as unknown.")
+        del classes.values["pop"]
     return classes, members

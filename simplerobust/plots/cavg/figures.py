@@ -1,6 +1,7 @@
 """Figures from the folder of a class job, for the viewers."""
 
 from pathlib import Path
+from textwrap import fill
 
 import numpy as np
 from matplotlib.colors import to_rgb
@@ -9,7 +10,7 @@ from matplotlib.figure import Figure
 from simplerobust.plots.cavg.selection import COLOURS, KEPT, REJECTED, ranked, threshold_scan
 from simplerobust.plots.names import read_summary
 
-_SIDE, _BORDER, _CAPTION = 96, 3, 22  # pixels
+_SIDE, _BORDER, _CAPTION = 96, 3, 32  # pixels
 
 
 def gallery(folder: Path) -> Figure:
@@ -25,12 +26,12 @@ def gallery(folder: Path) -> Figure:
         frame = sheet[y : y + height - _CAPTION, x : x + width - 4]
         frame[:] = 255 * np.array(to_rgb(KEPT if each["state"] else REJECTED))
         frame[_BORDER:-_BORDER, _BORDER:-_BORDER] = each["picture"][..., None]
-        caption = f"{each['class']}: {each['score']:.2f}\n{each['reason'][:26]}"
-        axes.text(x, y + height - _CAPTION + 1, caption, va="top", clip_on=True, fontsize=max(60 / columns, 1))
+        caption = f"{each['class']}: {each['score']:.2f}\n{fill(each['reason'], 22, max_lines=2)}"
+        axes.text(x, y + height - _CAPTION + 1, caption, va="top", clip_on=True, fontsize=max(68 / columns, 1))
 
     def scale_captions(_: object) -> None:
         for text in axes.texts:
-            text.set_fontsize(max(60 * width / abs(np.diff(axes.get_xlim())[0]), 1))
+            text.set_fontsize(max(68 * width / abs(np.diff(axes.get_xlim())[0]), 1))
 
     axes.imshow(sheet)
     axes.set_axis_off()

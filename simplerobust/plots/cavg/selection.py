@@ -47,7 +47,7 @@ def threshold_scan(summary: dict[str, Any]) -> tuple[Array, dict[str, Array]]:
     classes = summary["classes"]
     scores = np.array([-np.inf if each["hard_reject"] else each["score"] for each in classes])
     seen = np.append(scores[np.isfinite(scores)], summary["threshold"])
-    low, high = np.floor(seen.min() * 2 - 0.01) / 2, np.ceil(seen.max() * 2 + 0.01) / 2
+    low, high = np.floor(seen.min() - 0.01), np.ceil(seen.max() + 0.01)
     thresholds = np.linspace(*((0, 1) if summary["model_context"] == "general" else np.clip([low, high], -4, 4)), 401)
     keep = scores >= thresholds[:, None]
     curves = {"Classes kept": keep.mean(1)}

@@ -3,6 +3,8 @@
 from collections import Counter
 from typing import Any
 
+from simplerobust.formats.cavg.catalogue import GENERAL
+
 _ABSTENTIONS = {
     "too_few_trainable": "fewer than four classes passed them",
     "flat_feature_distances": "the other classes are all alike",
@@ -76,6 +78,8 @@ def learn_verdict(summary: dict[str, Any]) -> list[str]:
             f"On choices that it had not seen ({summary['validation']}), its balanced accuracy is {held_out:.3f}; "
             f"that of {summary['base_model']} is {summary['base_score']:.3f}."
         )
+        if summary["base_model"] != GENERAL:
+            lines.append(f"Both figures are too high if {summary['base_model']} itself learned from these tables.")
         if held_out <= summary["base_score"]:
             return [*lines, f"It is no better than {summary['base_model']}: keep using that."]
     return [*lines, "Give its model.txt as --model, or name it with cavg promote."]
