@@ -29,8 +29,7 @@ def assert_same_text(ours, theirs, tolerance):
         words, wanted = (re.split(r"\s*[,;=]\s*", text) for text in (line, expected))
         assert len(words) == len(wanted), line
         for word, other in zip(words, wanted, strict=True):
-            if word != other and other != "*" * 10:  # Fortran's mark for a number that does not fit
-                assert "." in word and np.isclose(float(word), float(other), tolerance, tolerance), line
+            assert word == other or ("." in word and np.isclose(float(word), float(other), tolerance, tolerance)), line
 
 
 def write_stack(path, images, pixel_size=0):

@@ -77,18 +77,13 @@ def test_the_rule_engine_is_simples(name, run, golden):
         assert rules[f"rej_locvar_{column}"][classes["reason"].str.contains("variance")].all()
 
 
-def test_every_decision_path_is_simples_but_for_d5(golden):
+def test_every_decision_path_is_simples(golden):
     paths = sorted((golden / "branches").iterdir())
     assert len(paths) == 12
     for path in paths:
         table, model = read_table(path), load_model(CHUNK if path.name.startswith("chunk") else POOL)
         facts = dict(line[2:].split("=", 1) for line in path.read_text().splitlines()[:29])
         z, gates = table.filter(regex="^z_").to_numpy(), table["hard_reject"].map({"T": "gate", "F": ""}).tolist()
-        if path.stem == "pool_lowsep_otsu":  # D5: SIMPLE forgets the pool's floor here
-            mended = classify(model, z, gates)
-            assert mended.keep.sum() == np.ceil(0.95 * gates.count("")) > table["state"].sum()
-            assert mended.scores[mended.keep].min() > mended.scores[~mended.keep].max()
-            model = replace(model, enforce_min_accept_frac=False)
         decision = classify(model, z, gates)
         assert decision.keep.tolist() == table["state"].tolist(), path
         assert decision.clusters.tolist() == table["quality_cluster"].tolist(), path
@@ -115,6 +110,14 @@ def test_d3_many_equal_classes_pass_the_population_gate(count, fraction):
     pop = np.append(np.full(count, 100.0), 10)
     small = Evidence(np.zeros(len(pop), MEASUREMENT), pop, pop, pop).too_small(fraction)
     assert small.tolist() == [False] * count + [True]
+
+
+def test_d5_the_pools_floor_holds_after_a_low_separation():
+    z = np.random.default_rng(0).normal(size=(100, 9))
+    model = replace(load_model(POOL), min_score_separation=0.6)
+    free, floored = (classify(replace(model, enforce_min_accept_frac=on), z, [""] * 100) for on in (False, True))
+    assert free.soft_reason == floored.soft_reason == "lowsep_otsu" and free.keep.sum() < 70
+    assert floored.keep.sum() == 95 and floored.scores[floored.keep].min() > floored.scores[~floored.keep].max()
 
 
 @pytest.mark.parametrize("model", [CHUNK, POOL, "microchunk_pass1"])

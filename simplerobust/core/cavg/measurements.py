@@ -71,7 +71,7 @@ def _contrasts(images: Array, radius: float, out: Array) -> None:
 
 
 def _measure(images: Array, pixel_size: float, radius: float) -> Array:
-    out = np.zeros(len(images), MEASUREMENT)
+    out: Array = np.zeros(len(images), MEASUREMENT)
     low, high = images.min((1, 2)).astype(float), images.max((1, 2)).astype(float)
     out["invalid"] = ~((low > -1e30) & (high < 1e30))
     spans = np.subtract(high, low, out=np.zeros(len(images)), where=~out["invalid"])

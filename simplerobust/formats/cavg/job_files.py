@@ -67,7 +67,7 @@ def _numbers(path: Path, table: pd.DataFrame, column: str) -> Array:
 
 def _positive(path: Path, tables: _Tables, column: str) -> float | None:
     table = _holding(tables, column)
-    values = [] if table is None else _numbers(path, table, column)
+    values = np.empty(0) if table is None else _numbers(path, table, column)
     return float(values[0]) if len(values) and 0 < values[0] < 1e6 else None
 
 

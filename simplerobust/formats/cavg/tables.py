@@ -62,7 +62,7 @@ def _rows(scored: Scored, hard: Array, good: Array | None) -> list[str]:
     }
     for name, raw, z in zip(FEATURES, scored.raw.T, scored.z.T, strict=True):
         columns |= {f"raw_{name}": raw, f"z_{name}": z}
-    return [",".join(columns), *map(field, zip(*columns.values(), strict=True))]  # type: ignore[call-overload]
+    return [",".join(columns), *map(field, zip(*columns.values(), strict=True))]
 
 
 def write_features(path: Path, scored: Scored) -> None:
@@ -72,16 +72,17 @@ def write_features(path: Path, scored: Scored) -> None:
 def _feature_summary(scored: Scored, good: Array) -> list[dict]:
     aucs = np.array([auc(column, good) for column in scored.z.T])
     (high, high_spread), (low, low_spread) = median_and_spread(scored.z[good]), median_and_spread(scored.z[~good])
+    spread = (high_spread + low_spread) / 2
     columns = {
         "feature": list(FEATURES),
         "auc": aucs,
         "median_manual_good": high,
         "median_manual_bad": low,
-        "robust_separation": (high - low) / ((high_spread + low_spread) / 2 + EPS),
+        "robust_separation": (high - low) / np.where(spread > EPS, spread + EPS, np.inf) + 0.0,
         "current_weight": scored.model.weights if isinstance(scored.model, LinearModel) else np.zeros(len(FEATURES)),
         "suggested_weight": unit_weights(aucs - 0.5),
     }
-    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]  # type: ignore[call-overload]
+    return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
 def write_analysis(path: Path, scored: Scored, good: Array, general_features: Array) -> None:

@@ -55,7 +55,8 @@ def _adapt(run: Run, base: general.GeneralModel, tables: list[Analysis]) -> gene
         return None if np.isnan(value) else float(value)
 
     sets = [(table.general_features(), table.good.astype(int)) for table in tables]
-    found, datasets = general.adapt(base, sets), []
+    found = general.adapt(base, sets)
+    datasets: list[dict[str, Any]] = []
     for table, (values, _), (before, held_out) in zip(tables, sets, found.per_set, strict=True):
         counts = Confusion.of(found.model.judge(values).keep, table.good)
         training = TrainingSet.of(table.name, values, np.zeros(len(values), bool), table.good)
@@ -65,7 +66,7 @@ def _adapt(run: Run, base: general.GeneralModel, tables: list[Analysis]) -> gene
             | {"before": known(before), "held_out": known(held_out)}
             | {"tp": counts.tp, "fp": counts.fp, "tn": counts.tn, "fn": counts.fn}
         )
-    facts = {"score": float(np.mean([each["score"] for each in datasets])), "validation": found.method}
+    facts: dict[str, Any] = {"score": float(np.mean([each["score"] for each in datasets])), "validation": found.method}
     facts |= {"held_out_score": known(found.held_out), "base_score": known(found.before)}
     write_adaptation_report(run.staging / LEARN_REPORT, base.name, found.model.name, facts, datasets)
     run.summary |= facts | {"datasets": datasets}

@@ -126,7 +126,6 @@ def write_selection(run: Run, classes: ClassSet, scored: Scored) -> None:
 
         write_class_star(run.staging / "selected_classes.star", classes, keep)
     pop = classes.values.get("pop")
-    counted = pop is not None and classes.counted
     run.summary |= {
         "dataset_id": scored.dataset_id,
         "model": scored.model.name,
@@ -138,8 +137,8 @@ def write_selection(run: Run, classes: ClassSet, scored: Scored) -> None:
         "n_classes": len(keep),
         "n_selected": int(keep.sum()),
         "selected": classes.numbers[keep].tolist(),
-        "n_particles": int(np.nansum(pop)) if counted else None,
-        "n_particles_selected": int(np.nansum(pop[keep])) if pop is not None and counted else None,
+        "n_particles": int(np.nansum(pop)) if pop is not None and classes.counted else None,
+        "n_particles_selected": int(np.nansum(pop[keep])) if pop is not None and classes.counted else None,
         "particle_share": None if pop is None else float(np.nansum(pop[keep]) / np.nansum(pop)),
     }
     manual = classes.values.get("manual_state")

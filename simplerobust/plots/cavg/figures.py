@@ -43,7 +43,7 @@ def gallery(folder: Path) -> Figure:
 def scores(folder: Path) -> Figure:
     summary, figure = read_summary(folder), Figure((8, 4), layout="constrained")
     thresholds, curves = threshold_scan(summary)
-    axes = figure.subplots()
+    axes = figure.add_subplot()
     for name, shares in curves.items():
         axes.plot(thresholds, 100 * shares, color=COLOURS[name], label=name)
     axes.axvline(summary["threshold"], color="black", linestyle="--", linewidth=1, label="Threshold used")
@@ -55,7 +55,7 @@ def scores(folder: Path) -> Figure:
 def confusion(folder: Path) -> Figure:
     metrics, figure = read_summary(folder)["metrics"], Figure((4.6, 4), layout="constrained")
     counts = np.array([[metrics["tp"], metrics["fn"]], [metrics["fp"], metrics["tn"]]])
-    axes = figure.subplots()
+    axes = figure.add_subplot()
     axes.imshow(counts, cmap="Blues", vmin=0, vmax=2 * counts.max())
     for (row, column), count in np.ndenumerate(counts):
         axes.text(column, row, str(count), ha="center", va="center", fontsize=18)
@@ -67,7 +67,7 @@ def confusion(folder: Path) -> Figure:
 
 def _bars(names: list[str], series: dict[str, list[float]], label: str) -> Figure:
     figure = Figure((8, 1 + 0.17 * len(names) * (len(series) + 0.5)), layout="constrained")
-    axes, step = figure.subplots(), 0.8 / len(series)
+    axes, step = figure.add_subplot(), 0.8 / len(series)
     for at, (name, values) in enumerate(series.items()):
         colour = KEPT if at == len(series) - 1 else ("#bbbbbb", "#4d4d4d")[at]
         axes.barh(np.arange(len(names)) - 0.4 + step * (at + 0.5), values, step, label=name, color=colour)

@@ -47,8 +47,8 @@ def threshold_scan(summary: dict[str, Any]) -> tuple[Array, dict[str, Array]]:
     classes = summary["classes"]
     scores = np.array([-np.inf if each["hard_reject"] else each["score"] for each in classes])
     seen = np.append(scores[np.isfinite(scores)], summary["threshold"])
-    low, high = np.floor(seen.min() - 0.01), np.ceil(seen.max() + 0.01)
-    thresholds = np.linspace(*((0, 1) if summary["model_context"] == "general" else np.clip([low, high], -4, 4)), 401)
+    low, high = max(np.floor(seen.min() - 0.01), -4), min(np.ceil(seen.max() + 0.01), 4)
+    thresholds = np.linspace(0, 1, 401) if summary["model_context"] == "general" else np.linspace(low, high, 401)
     keep = scores >= thresholds[:, None]
     curves = {"Classes kept": keep.mean(1)}
     if summary["n_particles"]:
