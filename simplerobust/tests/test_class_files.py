@@ -195,7 +195,7 @@ def test_faulty_metadata_is_refused_with_its_cause(old, new, message, file):
         (r"[^,]*\n\Z", "31\n", "z_presence is 31"),
         (r",[^,]*\n\Z", "", "has 27 values"),
         (r"# general.*\n", "", "lacks the general model's features"),
-        (r"\nset(?=.*\n\Z)", "\nother", "several dataset_id"),
+        (r"\nset(?=.*\n\Z)", "\nother", "dataset_id changes from 'set' to 'other'"),
     ],
 )
 def test_a_faulty_analysis_table_is_refused_with_its_cause(pattern, new, message, file):

@@ -89,9 +89,9 @@ def _values(path: Path, lines: list[str]) -> dict[str, Any]:
 
 def read_model(path: Path, notes: list[str] | None = None) -> GeneralModel | LinearModel:
     lines = read_lines(path)
-    if (text := "\n".join(lines).lstrip()).startswith("{"):
+    if any(line.lstrip().startswith("{") for line in lines):
         try:
-            model = GeneralModel.from_json(text)
+            model = GeneralModel.from_json("\n".join(lines))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
         return replace(model, name=plain(model.name))

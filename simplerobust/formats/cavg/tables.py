@@ -183,9 +183,13 @@ def _analysis(table: Table, lines: list[str], notes: list[str]) -> Analysis:
         unjudged = table.column("auto_matches_manual", text.number) < 0
         if unjudged.all() and not table.column("manual_state", _label).any():
             raise InputError(f"{path} comes from cavg apply and has no manual selection: use cavg analyze.")
-    identities = table.column("dataset_id", str.strip)
-    if len(set(np.char.lower(identities))) > 1:
-        raise InputError(f"{path} mixes several dataset_id: each set needs a file of its own.")
+    identities = [row[table.names.index("dataset_id")].strip() for row in table.rows.values()]
+    for line, identity in zip(table.rows, identities, strict=True):
+        if identity.casefold() != identities[0].casefold():
+            raise InputError(
+                f"{path}, line {line}: dataset_id changes from {identities[0][:40]!r} to {identity[:40]!r}. "
+                "A table holds the classes of one set, and nothing else."
+            )
     if "class" in table.names:
         table.class_numbers()
     hard, good = table.column("hard_reject", text.flag), table.column("manual_state", _label)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import math
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,7 +46,7 @@ def key(text: str) -> str:
 
 def plain(text: str) -> str:
     """A user's name for something, made safe in an unquoted cell and in a spreadsheet."""
-    return re.sub(r"[^\w./+-]", "_", text).lstrip("+-")[-100:].lstrip("+-") or "classes"
+    return re.sub(r"[^\w./+-]", "_", unicodedata.normalize("NFC", text.strip()))[-100:].lstrip("+-") or "classes"
 
 
 def number(text: str) -> float:
