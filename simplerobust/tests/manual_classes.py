@@ -14,4 +14,6 @@ def prepare(folder, request):
     chosen = np.flatnonzero(first.good) + 1
     names = [f"{number}@Class2D/job006/run_it025_classes.mrcs" for number in chosen]
     (folder / "Select/job007").mkdir(parents=True)
-    (folder / "Select/job007/class_averages.star").write_text(star_loop("", rlnReferenceImage=names, rlnClassNumber=chosen))
+    (folder / "Select/job007/class_averages.star").write_text(
+        star_loop("", rlnReferenceImage=names, rlnClassNumber=chosen)
+    )

@@ -66,7 +66,7 @@ def write_table(path, seed, count, name="set"):
 
 def read_table(path):
     (table,) = read_analyses([path], [])
-    return table.z, table.hard, table.good, table.general_features()
+    return table.z, table.hard, table.good, table.general_lesson()[0]
 
 
 def assert_same_arrays(found, expected):
@@ -176,7 +176,7 @@ def test_a_faulty_model_is_refused_with_its_cause(text, message, file):
         ("\n3,", "\n2,", "class 2 more than once"),
         ("\n3,", "\n4,", "class 4, which is not among"),
         ("3,35,12,0.25,1\n", "", "no row for class 3"),
-        ("0.25,1", "0.25,unsure", "1 for good or 0 for bad"),
+        ("0.25,1", "0.25,maybe", "1 for good, 0 for bad, or unsure"),
         ("corr", "res", "column res twice"),
         ("class", "image", "needs a header with the column class"),
     ],

@@ -151,11 +151,11 @@ def test_sets_of_any_size(model, count, classes, project):
 def test_the_user_moves_the_threshold_and_overrules_classes(model):
     scores = column(cavg("apply", "classes.mrcs", "first", model=model), "score")
     ranked = np.argsort(-scores) + 1
-    threshold = np.sort(scores)[-5:-3].mean()
+    threshold = np.unique(scores)[-4:-2].mean()
     summary = cavg(
         "apply", "classes.mrcs", "run", model=model, threshold=threshold, drop=f"{ranked[0]}", keep=f"{ranked[-1]}"
     )
-    assert summary["selected"] == sorted([*ranked[1:4], ranked[-1]])
+    assert summary["selected"] == sorted([*ranked[1 : (scores > threshold).sum()], ranked[-1]])
     assert all(each["reason"] for each in summary["classes"] if not each["state"])
 
 
@@ -188,6 +188,16 @@ def test_general_learns_an_unusual_taste_and_proves_it_on_other_tables(project):
         cavg("learn", ["set1"], "set1", overwrite=True)
     with pytest.raises(InputError, match="holds the input"):
         cavg("learn", ["set3"], "two", model="two/model.txt", overwrite=True)
+
+
+def test_unsure_classes_count_neither_way(classes, project):
+    states = ["unsure"] * 4 + classes.good[4:].astype(int).tolist()
+    (project / "labels.csv").write_text("class,manual_state\n" + "".join(f"{n},{s}\n" for n, s in enumerate(states, 1)))
+    summary = cavg("analyze", "classes.mrcs", "run", metadata="labels.csv")
+    assert summary["metrics"]["accuracy"] == (column(summary, "state") == classes.good)[4:].mean()
+    assert read_table(f"run/{ANALYSIS_TABLE}")["class"].tolist() == list(range(5, 25))
+    assert cavg("learn", "run", "learn")["base_score"] == pytest.approx(summary["metrics"]["balanced_accuracy"])
+    assert cavg("analyze", "classes.mrcs", "again", metadata="run/classes.csv")["metrics"] == summary["metrics"]
 
 
 def test_promotion_names_a_model_and_replaces_none_unasked(project):

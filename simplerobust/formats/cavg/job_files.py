@@ -39,7 +39,7 @@ def _read_images(path: Path, names: pd.Series, data_folder: Path | None) -> tupl
     try:
         stacks = Stacks(names, path, data_folder)
     except InputError as error:
-        raise InputError(str(error).replace(f"{path}, particle ", f"{path}, row ")) from None
+        raise InputError(str(error).replace(f"{path}, particle ", f"{path}, row ").replace("\n", " ")) from None
     first = stacks.files[0]
     check_size(first.path, len(names), *first.shape[1:])
     images = np.empty((len(names), *first.shape[1:]), np.float32)

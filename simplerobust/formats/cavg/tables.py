@@ -5,8 +5,9 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -44,6 +45,12 @@ class Scored:
         if isinstance(self.model, LinearModel):
             return self.model.context
         return "general" if isinstance(self.model, general.GeneralModel) else "rules"
+
+    def only(self, rows: Array) -> Scored:
+        def cut(record: Any) -> Any:
+            return replace(record, **{name: v[rows] for name, v in vars(record).items() if isinstance(v, np.ndarray)})
+
+        return replace(cut(self), decision=cut(self.decision))
 
 
 def _rows(scored: Scored, hard: Array, good: Array | None) -> list[str]:
@@ -85,8 +92,16 @@ def _feature_summary(scored: Scored, good: Array) -> list[dict]:
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
 
-def write_analysis(path: Path, scored: Scored, good: Array, general_features: Array) -> None:
-    """Its `hard_reject` is SIMPLE's gates whatever the model, since learning reads it together with z."""
+def write_analysis(path: Path, scored: Scored, manual: Array, general_features: Array) -> None:
+    """Its `hard_reject` is SIMPLE's gates whatever the model, since learning reads it together with z.
+
+    SIMPLE would take an unsure class for a bad one, so those appear only among the general features.
+    """
+    extra = [
+        {"class": number, **dict(zip(general.FEATURES, row, strict=True))}
+        for number, row in zip(scored.numbers, general_features, strict=True)
+    ]
+    scored, good = scored.only(sure := manual != text.UNSURE), manual[sure] > 0
     decision, scores = scored.decision, scored.decision.scores
     counts = Confusion.of(decision.keep, good)
     thresholds = np.concatenate([[scores.min() - EPS], scores, [scores.max() + EPS]])
@@ -128,10 +143,6 @@ def write_analysis(path: Path, scored: Scored, good: Array, general_features: Ar
         {"score_threshold": f"{threshold:12.6f}"} | {name: values[at] for name, values in figures.items()}
         for at, threshold in enumerate(thresholds)
     ]
-    extra = [
-        {"class": number, **dict(zip(general.FEATURES, row, strict=True))}
-        for number, row in zip(scored.numbers, general_features, strict=True)
-    ]
     comments += block("feature_inventory", inventory) + block("feature_summary", _feature_summary(scored, good))
     comments += block("threshold_scan", steps) + block(_GENERAL, extra, text.real)
     write_lines(path, [*(f"# {line}" for line in comments), *_rows(scored, scored.gated, good)])
@@ -150,7 +161,8 @@ class Analysis:
     table: Table
     comments: dict[int, str]  # by line number
 
-    def general_features(self) -> Array:
+    def general_lesson(self) -> tuple[Array, Array]:
+        """The general features of the whole set, and each class's label. One that has no row is unsure."""
         rows = {at: text.cells(line, self.table.separator) for at, line in self.comments.items() if _GENERAL in line}
         if not rows:
             raise InputError(
@@ -164,12 +176,14 @@ class Analysis:
         for missing in set(numbers).difference(row_of):
             raise InputError(f"{self.path} has no {_GENERAL} line for class {missing}.")
         values = np.column_stack([table.column(name.casefold(), text.finite_or_blank) for name in general.FEATURES])
-        return values[[row_of[number] for number in numbers]]
+        labels = np.full(len(values), text.UNSURE)
+        labels[[row_of[number] for number in numbers]] = self.good
+        return values, labels
 
 
 def _label(cell: str) -> bool:
-    if np.isnan(state := text.manual_state(cell)):
-        raise ValueError("1 for good or 0 for bad")
+    if (state := text.manual_state(cell)) not in (0, 1):
+        raise ValueError("1 for good or 0 for bad; delete the row of a class that is neither")
     return bool(state)
 
 

@@ -17,6 +17,7 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
 MOST_CLASSES = 5000
+UNSURE = -1  # a manual state that counts neither way
 _MOST_BYTES = 2**24
 _SEPARATORS = ",;\t| "
 _BLANKS = ("", "na", "n/a", "#n/a", "none", "null", "-")
@@ -93,12 +94,14 @@ def flag(text: str) -> bool:
 
 
 def manual_state(text: str) -> float:
-    """1 for good, 0 for bad and NaN for a blank."""
-    words = _FLAGS | {"good": True, "bad": False}
+    """1 for good, 0 for bad, `UNSURE`, and NaN for a blank."""
+    words = _FLAGS | {"good": 1, "bad": 0, "unsure": UNSURE}
+    if (word := text.strip().casefold()) in words:
+        return float(words[word])
     try:
-        value = words[word] if (word := text.strip().casefold()) in words else number(text)
+        value = number(text)
     except ValueError:
-        raise ValueError("1 for good or 0 for bad") from None
+        raise ValueError("1 for good, 0 for bad, or unsure") from None
     return value if math.isnan(value) else float(value > 0)
 
 

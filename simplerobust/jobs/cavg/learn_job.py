@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from simplerobust.core.cavg import general
-from simplerobust.core.cavg.learn import Search, TrainingSet
+from simplerobust.core.cavg.learn import BAD_ONLY, BALANCED, GOOD_ONLY, Search, TrainingSet
 from simplerobust.core.cavg.linear import LinearModel
-from simplerobust.core.cavg.metrics import Confusion
+from simplerobust.core.cavg.metrics import COUNTS, Confusion
 from simplerobust.core.cavg.rules import RuleModel
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
@@ -18,6 +18,7 @@ from simplerobust.formats.cavg import catalogue
 from simplerobust.formats.cavg.learn_report import LEARN_REPORT, write_adaptation_report, write_learn_report
 from simplerobust.formats.cavg.models import MODEL_FILE, load_model, model_fields, model_text, model_weights
 from simplerobust.formats.cavg.tables import Analysis, read_analyses
+from simplerobust.formats.cavg.text import UNSURE
 from simplerobust.jobs.cavg.inputs import noting, refuse_model_in
 from simplerobust.jobs.cavg.settings import CavgLearnSettings
 from simplerobust.jobs.output import refuse_inputs_in
@@ -54,17 +55,18 @@ def _adapt(run: Run, base: general.GeneralModel, tables: list[Analysis]) -> gene
     def known(value: float) -> float | None:
         return None if np.isnan(value) else float(value)
 
-    sets = [(table.general_features(), table.good.astype(int)) for table in tables]
+    sets = [table.general_lesson() for table in tables]
     found = general.adapt(base, sets)
     datasets: list[dict[str, Any]] = []
-    for table, (values, _), (before, held_out) in zip(tables, sets, found.per_set, strict=True):
-        counts = Confusion.of(found.model.judge(values).keep, table.good)
-        training = TrainingSet.of(table.name, values, np.zeros(len(values), bool), table.good)
-        score = counts.recall if table.good.all() else training.score(counts)
+    for table, (values, labels), (before, held_out) in zip(tables, sets, found.per_set, strict=True):
+        good = labels[labels != UNSURE] > 0
+        counts = Confusion.of(found.model.judge(values).keep[labels != UNSURE], good)
+        score = np.mean([rate for rate, side in ((counts.recall, good), (counts.specificity, ~good)) if side.any()])
+        role = GOOD_ONLY if good.all() else BALANCED if good.any() else BAD_ONLY
         datasets.append(
-            {"name": table.name, "role": training.role, "n_classes": len(values), "score": float(score)}
+            {"name": table.name, "role": role, "n_classes": len(good), "score": float(score)}
             | {"before": known(before), "held_out": known(held_out)}
-            | {"tp": counts.tp, "fp": counts.fp, "tn": counts.tn, "fn": counts.fn}
+            | {name: getattr(counts, name) for name in COUNTS}
         )
     facts: dict[str, Any] = {"score": float(np.mean([each["score"] for each in datasets])), "validation": found.method}
     facts |= {"held_out_score": known(found.held_out), "base_score": known(found.before)}

@@ -21,7 +21,7 @@ from simplerobust.formats.cavg.classes import ClassSet, write_stacks
 from simplerobust.formats.cavg.metadata import write_metadata
 from simplerobust.formats.cavg.models import Model
 from simplerobust.formats.cavg.tables import Scored
-from simplerobust.formats.cavg.text import plain
+from simplerobust.formats.cavg.text import UNSURE, plain
 from simplerobust.jobs.cavg.settings import ClassSettings
 from simplerobust.jobs.run import Run
 from simplerobust.plots.cavg.wording import selection_methods, selection_verdict
@@ -73,7 +73,7 @@ def assess(run: Run, settings: ClassSettings, classes: ClassSet, model: Model) -
     pixel_size, diameter = _lengths(run, classes, model)
     run.workers.progress.stage("Measuring the classes", len(classes.images))
     sign = {"white": 1, "black": -1}.get(settings.protein)
-    found = general.measure(classes.images, classes.values.get("pop"), classes.values.get("res"))
+    found = general.measure(classes.images, classes.values.get("pop"), classes.values.get("res"), sign)
     run.summary["inverted"] = found.inverted
     if found.inverted and sign is None:
         run.note("Protein is black in these images, so they were judged inverted; --protein white overrides that.")
@@ -110,7 +110,7 @@ def _records(classes: ClassSet, decision: Decision) -> list[dict[str, Any]]:
         "pop": known("pop", int),
         "res": known("res", float),
         "corr": known("corr", float),
-        "manual_state": known("manual_state", int),
+        "manual_state": ["unsure" if state == UNSURE else state for state in known("manual_state", int)],
     }
     return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
@@ -142,8 +142,9 @@ def write_selection(run: Run, classes: ClassSet, scored: Scored) -> None:
         "particle_share": None if pop is None else float(np.nansum(pop[keep]) / np.nansum(pop)),
     }
     manual = classes.values.get("manual_state")
-    if manual is not None and not np.isnan(manual).any():
-        figures = Confusion.of(keep, manual > 0).figures() | {"auc": auc(decision.scores, manual > 0)}
+    if manual is not None and not np.isnan(manual).any() and (sure := manual != UNSURE).any():
+        good = manual[sure] > 0
+        figures = Confusion.of(keep[sure], good).figures() | {"auc": auc(decision.scores[sure], good)}
         run.summary["metrics"] = {name: np.array(value).item() for name, value in figures.items()}
     run.summary["classes"] = records
     run.summary |= {"verdict": selection_verdict(run.summary), "methods": selection_methods(run.summary)}

@@ -54,8 +54,9 @@ def threshold_scan(summary: dict[str, Any]) -> tuple[Array, dict[str, Array]]:
     if summary["n_particles"]:
         curves["Particles kept"] = keep @ np.array([each["pop"] or 0 for each in classes]) / summary["n_particles"]
     if "metrics" in summary:
-        good = np.array([each["manual_state"] > 0 for each in classes])
-        counts = Confusion.of(keep, good)
+        sure = [at for at, each in enumerate(classes) if each["manual_state"] in (0, 1)]
+        good = np.array([classes[at]["manual_state"] == 1 for at in sure])
+        counts = Confusion.of(keep[:, sure], good)
         curves |= {"Good classes kept": counts.recall} if good.any() else {}
         curves |= {} if good.all() else {"Bad classes rejected": counts.specificity}
         curves |= {"Balanced accuracy": counts.balanced_accuracy} if good.any() and not good.all() else {}
