@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from dataclasses import asdict, fields, replace
 from pathlib import Path
@@ -124,8 +125,10 @@ def load_model(name: str, notes: list[str] | None = None) -> Model:
     preset = {each.casefold(): each for each in reversed(catalogue.preset_names())}.get(name.strip().casefold())
     path = Path(name).expanduser() if name.startswith("~/") else Path(name)
     if preset is None:
-        if not path.exists():
-            raise InputError(f"--model {name} is neither a file nor a preset ({', '.join(catalogue.preset_names())}).")
+        if not (name and os.path.exists(path)):  # noqa: PTH110  # unlike Path's, it never raises
+            raise InputError(
+                f"--model {name[:200]} is neither a file nor a preset ({', '.join(catalogue.preset_names())})."
+            )
         return read_model(path / MODEL_FILE if path.is_dir() else path, notes)
     if path.is_file():
         raise InputError(f"--model {name} is both a preset and a file here: write ./{name}, or rename the file.")

@@ -243,7 +243,9 @@ def read_analyses(paths: Sequence[Path], notes: list[str], lists: bool = True) -
     for path in paths:
         if path.is_dir():
             inside = sorted(path.glob(f"{Path(ANALYSIS_TABLE).stem}*.txt"))
-            found += read_analyses(inside or [path / ANALYSIS_TABLE], notes, lists=False)
+            if not inside:
+                raise InputError(f"{path} holds no {ANALYSIS_TABLE}, which cavg analyze writes.")
+            found += read_analyses(inside, notes, lists=False)
         elif table := Table.find(path, lines := read_lines(path), "dataset_id"):
             found.append(_analysis(table, lines, notes))
         elif lists:
