@@ -5,11 +5,13 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +27,14 @@ class Cost:
     wall: float
     memory: float  # GiB: the largest resident set of any one process, mapped files counted
 
+    def cells(self, unit: float) -> dict[str, str]:
+        figures = {"CPU s": self.cpu, "Wall s": self.wall, "Units": self.cpu / unit}
+        return {name: f"{value:.1f}" for name, value in figures.items()} | {"GiB": f"{self.memory:.2f}"}
 
-def timed(*command: object, cwd: Path | None = None) -> Cost:
+
+def timed(*command: object, cwd: Path | None = None, env: dict[str, str] | None = None) -> Cost:
     start = time.monotonic()
-    with subprocess.Popen(list(map(str, command)), cwd=cwd, stdout=subprocess.DEVNULL) as process:
+    with subprocess.Popen(list(map(str, command)), cwd=cwd, env=env, stdout=subprocess.DEVNULL) as process:
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
     if process.returncode:
@@ -48,6 +54,16 @@ def scenario(work: Path, description: str, seed: int) -> Path:
         name, *options = description.split()
         timed(sys.executable, SHARED / "scenarios/make_scenario.py", name, folder, *options, "--seed", seed)
     return folder
+
+
+@cache
+def unit(work: Path, seed: int) -> float:
+    """The CPU seconds of RELION's reconstruction of a default scenario. Our kernels are compiled on the way."""
+    folder = scenario(work, "two_state", seed)
+    options = "--reference", folder / "reference.mrc", "--search", "global", "--max-rounds", 3
+    product("refine", folder / "particles.star", work / "compile", *options)
+    command = "relion_reconstruct", "--i", "exact.star", "--o", work / "unit.mrc", "--ctf"
+    return statistics.median(timed(*command, cwd=folder).cpu for _ in range(3))
 
 
 def simulated(work: Path, box: int, count: int, seed: int, snr: float | None = None) -> Path:
@@ -84,9 +100,9 @@ def print_table(title: str, rows: list[dict[str, str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), flush=True)
 
 
-def parse(description: str | None, parts: dict[str, Callable]) -> argparse.Namespace:
+def parse(description: str | None, parts: dict[str, Callable], usual: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=usual or list(parts))
     parser.add_argument("--seed", type=int, default=201, help="the first seed")
     parser.add_argument("--work", type=Path, default=CHECKOUT / "runs/benchmarks", help="folder for sets and runs")
     arguments = parser.parse_args()

@@ -11,7 +11,7 @@ from pathlib import Path
 import mrcfile
 import numpy as np
 
-from benchmarks.common import best_seconds, parse, print_table, product, simulated
+from benchmarks.common import best_seconds, print_table, product, simulated
 from benchmarks.kernels import Workload
 from simplerobust.core.imaging.rotations import angles_between
 from simplerobust.core.refine.device import open_device
@@ -59,8 +59,3 @@ def jobs(work: Path, seed: int) -> None:
 
 
 PARTS: dict[str, Callable[[Path, int], None]] = {"gpu-operations": operations, "gpu-jobs": jobs}
-
-if __name__ == "__main__":
-    arguments = parse(__doc__, PARTS)
-    for part in arguments.parts:
-        PARTS[part](arguments.work, arguments.seed)

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import os
-import statistics
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import mrcfile
 import numpy as np
 import starfile
 
-from benchmarks.common import BETAGAL, BETAGAL_MAP, Cost, parse, print_table, product, scenario, score, timed
+from benchmarks.common import BETAGAL, BETAGAL_MAP, Cost, print_table, product, scenario, score, timed, unit
 from simplerobust.core.imaging.volumes import last_shell, shell_correlation
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.formats.particles import read_particles
@@ -26,12 +27,12 @@ REFINE += " --oversampling 1 --healpix_order 2 --auto_local_healpix_order 3 --au
 REFINE += " --offset_range 5 --offset_step 2"
 
 
-def reconstruct(work: Path, seed: int) -> Results:
-    folder = scenario(work, "rigid --box 128 --particles 20000", seed)
+def reconstruct(box: int, count: int, work: Path, seed: int) -> Results:
+    folder = scenario(work, f"rigid --box {box} --particles {count}", seed)
     truth, mask = (mrcfile.read(folder / f"truth/{name}.mrc") for name in ("state0", "mask"))
 
     def accuracy(*paths: Path) -> str:
-        curve = shell_correlation(mask * sum(map(mrcfile.read, paths)), mask * truth)[:64]
+        curve = shell_correlation(mask * sum(map(mrcfile.read, paths)), mask * truth)[: box // 2]
         return f"truth to {256 / last_shell(curve, 0.5):.2f} Å, mean FSC {curve.mean():.4f}"
 
     theirs = timed("relion_reconstruct", "--i", "exact.star", "--o", work / "relion.mrc", "--ctf", cwd=folder)
@@ -89,33 +90,18 @@ def refine(work: Path, _seed: int) -> Results:
     }
 
 
-def main() -> None:
-    parts = {"reconstruct": reconstruct, "dominant": dominant, "refine": refine}
-    arguments = parse(__doc__, parts)
-    work, folder = arguments.work, scenario(arguments.work, "two_state", arguments.seed)
-    product(
-        "refine",
-        folder / "particles.star",
-        work / "compile",
-        "--reference",
-        folder / "reference.mrc",
-        "--search",
-        "global",
-        "--max-rounds",
-        3,
-    )
-    command = "relion_reconstruct", "--i", "exact.star", "--o", work / "unit.mrc", "--ctf"
-    unit = statistics.median(timed(*command, cwd=folder).cpu for _ in range(3))
-    for name in arguments.parts:
-        results, rows = parts[name](work, arguments.seed), []
-        peer = results["RELION"][0]
-        for program, (cost, accuracy) in results.items():
-            rows.append({
-                "Job": name, "Program": program, "CPU s": f"{cost.cpu:.1f}", "Wall s": f"{cost.wall:.1f}",
-                "Units": f"{cost.cpu / unit:.2f}", "Speed-up": f"{peer.cpu / cost.cpu:.1f}", "Accuracy": accuracy,
-            })  # fmt: skip
-        print_table(f"One unit is {unit:.2f} CPU seconds.", rows)
+def _compared(job: Callable[[Path, int], Results], name: str, work: Path, seed: int) -> None:
+    seconds, results, rows = unit(work, seed), job(work, seed), []
+    for program, (cost, accuracy) in results.items():
+        speed_up = f"{results['RELION'][0].cpu / cost.cpu:.1f}"
+        rows.append({"Job": name, "Program": program, **cost.cells(seconds), "Speed-up": speed_up, "Accuracy": accuracy})
+    print_table(f"One unit is {seconds:.2f} CPU seconds.", rows)
 
 
-if __name__ == "__main__":
-    main()
+_JOBS = {
+    "reconstruct-128": partial(reconstruct, 128, 20000),
+    "reconstruct-256": partial(reconstruct, 256, 10000),
+    "dominant": dominant,
+    "refine": refine,
+}
+PARTS = {f"relion-{name}": partial(_compared, job, name) for name, job in _JOBS.items()}

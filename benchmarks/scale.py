@@ -1,0 +1,48 @@
+"""How time and memory grow with the particles, the box and the threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.common import print_table, product, scenario, score, unit
+
+Case = tuple[str, str, int, int, tuple[object, ...]]  # job, scenario, box, particles, options
+
+
+def _row(work: Path, seed: int, job: str, name: str, box: int, count: int, options: tuple[object, ...]) -> dict:
+    folder = scenario(work, f"{name} --box {box} --particles {count}", seed)
+    star, output = folder / ("unaligned.star" if job == "refine" else "particles.star"), work / job
+    reference = ("--reference", folder / "reference.mrc") * (job == "refine")
+    cost, summary = product(job, star, output, *reference, *options)
+    chosen = "--map", *output.glob("dominant_half?.mrc"), "--selection", output / "dominant_particles.star"
+    accuracy = "arm FSC {arm_fsc:.3f}, precision {precision:.2f}".format(**score(folder, *chosen))
+    return {
+        "Job": " ".join(map(str, (job, *options))), "Scenario": name, "Particles": f"{count:,}", "Box": str(box),
+        **cost.cells(unit(work, seed)), "Result": f"{summary['status']}, {accuracy}",
+    }  # fmt: skip
+
+
+def _table(title: str, *cases: Case) -> Callable[[Path, int], None]:
+    def run(work: Path, seed: int) -> None:
+        seconds = unit(work, seed)
+        print_table(f"{title} One unit is {seconds:.2f} CPU seconds.", [_row(work, seed, *case) for case in cases])
+
+    return run
+
+
+PARTS = {
+    "particles": _table(
+        "More particles.",
+        *((job, "two_state", 64, count, ()) for job in ("dominant", "refine") for count in (20_000, 200_000)),
+    ),
+    "threads": _table(
+        "Threads and processes.",
+        *(
+            ("dominant", "two_state", 128, 100_000, options)
+            for options in (("--threads", 2), ("--threads", 1), ("--scheduler", "local", "--workers", 2))
+        ),
+        *(("refine", "two_state", 128, 20_000, ("--threads", threads)) for threads in (2, 1)),
+    ),
+    "box": _table("A large box.", ("refine", "narrow_minority", 256, 20_000, ())),
+}
