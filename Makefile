@@ -28,7 +28,7 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: install
-	$(BIN)/python -m benchmarks.versus_relion $(ARGS)
+	$(BIN)/python -m benchmarks $(ARGS)
 
 study: install
 	$(BIN)/python -m benchmarks.study $(ARGS)

@@ -9,7 +9,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -100,7 +100,7 @@ def print_table(title: str, rows: list[dict[str, str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), flush=True)
 
 
-def parse(description: str | None, parts: dict[str, Callable], usual: list[str] | None = None) -> argparse.Namespace:
+def parse(description: str | None, parts: Collection[str], usual: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
     parser.add_argument("--parts", nargs="+", choices=parts, default=usual or list(parts))
     parser.add_argument("--seed", type=int, default=201, help="the first seed")

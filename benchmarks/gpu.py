@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -56,6 +55,3 @@ def jobs(work: Path, seed: int) -> None:
                 "Correlation": f"{np.corrcoef(*maps)[0, 1]:.4f}",
             })  # fmt: skip
     print_table("Refinement of two states from no poses.", rows)
-
-
-PARTS: dict[str, Callable[[Path, int], None]] = {"gpu-operations": operations, "gpu-jobs": jobs}

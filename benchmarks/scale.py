@@ -31,18 +31,16 @@ def _table(title: str, *cases: Case) -> Callable[[Path, int], None]:
     return run
 
 
-PARTS = {
-    "particles": _table(
-        "More particles.",
-        *((job, "two_state", 64, count, ()) for job in ("dominant", "refine") for count in (20_000, 200_000)),
+particles = _table(
+    "More particles.",
+    *((job, "two_state", 64, count, ()) for job in ("dominant", "refine") for count in (20_000, 200_000)),
+)
+threads = _table(
+    "Threads and processes.",
+    *(
+        ("dominant", "two_state", 128, 100_000, options)
+        for options in (("--threads", 2), ("--threads", 1), ("--scheduler", "local", "--workers", 2))
     ),
-    "threads": _table(
-        "Threads and processes.",
-        *(
-            ("dominant", "two_state", 128, 100_000, options)
-            for options in (("--threads", 2), ("--threads", 1), ("--scheduler", "local", "--workers", 2))
-        ),
-        *(("refine", "two_state", 128, 20_000, ("--threads", threads)) for threads in (2, 1)),
-    ),
-    "box": _table("A large box.", ("refine", "narrow_minority", 256, 20_000, ())),
-}
+    *(("refine", "two_state", 128, 20_000, ("--threads", count)) for count in (2, 1)),
+)
+box = _table("A large box.", ("refine", "narrow_minority", 256, 20_000, ()))

@@ -94,14 +94,13 @@ def _compared(job: Callable[[Path, int], Results], name: str, work: Path, seed: 
     seconds, results, rows = unit(work, seed), job(work, seed), []
     for program, (cost, accuracy) in results.items():
         speed_up = f"{results['RELION'][0].cpu / cost.cpu:.1f}"
-        rows.append({"Job": name, "Program": program, **cost.cells(seconds), "Speed-up": speed_up, "Accuracy": accuracy})
+        rows.append(
+            {"Job": name, "Program": program, **cost.cells(seconds), "Speed-up": speed_up, "Accuracy": accuracy}
+        )
     print_table(f"One unit is {seconds:.2f} CPU seconds.", rows)
 
 
-_JOBS = {
-    "reconstruct-128": partial(reconstruct, 128, 20000),
-    "reconstruct-256": partial(reconstruct, 256, 10000),
-    "dominant": dominant,
-    "refine": refine,
-}
-PARTS = {f"relion-{name}": partial(_compared, job, name) for name, job in _JOBS.items()}
+reconstruct_128 = partial(_compared, partial(reconstruct, 128, 20000), "reconstruct, box 128")
+reconstruct_256 = partial(_compared, partial(reconstruct, 256, 10000), "reconstruct, box 256")
+dominant_state = partial(_compared, dominant, "dominant")
+refinement = partial(_compared, refine, "refine")
