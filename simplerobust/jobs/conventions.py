@@ -121,9 +121,10 @@ def centre_odd_boxes(file: ParticleFile, group: PointGroup, workers: Workers, no
     angstrom = odd * file.optics["rlnImagePixelSize"].to_numpy()
     moved = replace(file.particles, optics=file.particles.optics.recentred(angstrom))
     rows = _sample(moved, np.flatnonzero(odd[moved.optics_group]), _POSED_SAMPLE)
-    if np.ptp(moved.image[rows]) and _is_better(
-        *(_rough_maps(each, rows, file.poses, group, workers) for each in (moved, file.particles))
-    ):
+    if not np.ptp(moved.image[rows]):
+        return
+    maps, than = (_rough_maps(each, rows, file.poses, group, workers) for each in (moved, file.particles))
+    if _is_better(maps, than):
         note("The images' origin lies one pixel past the middle of their odd box, as relion_project leaves it.")
         file.particles = moved
 
