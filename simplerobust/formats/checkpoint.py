@@ -47,8 +47,9 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
-                # Checked first, so that no damaged array header can ask for memory.
-                if any(member.compress_type for member in archive.infolist()) or archive.testzip():
+                # Checked first, so that no damaged size can ask for memory.
+                size = path.stat().st_size
+                if any(m.compress_type or m.compress_size > size for m in archive.infolist()) or archive.testzip():
                     raise ValueError("a checksum does not match")
                 version = json.loads(archive.read("tree"))["format_version"]
                 if version == FORMAT_VERSION:

@@ -1,6 +1,7 @@
 """The checkpoint format."""
 
 import json
+import struct
 import zipfile
 
 import numpy as np
@@ -49,6 +50,15 @@ def test_fuzzed_checkpoints_are_refused_or_unchanged(tmp_path):
 
     write_checkpoint(tmp_path / "whole.npz", SAMPLE)
     fuzz(parse, tmp_path / "checkpoint.npz", [(tmp_path / "whole.npz").read_bytes()], cases=1000)
+
+
+def test_a_member_longer_than_its_file_is_refused(tmp_path):
+    write_checkpoint(tmp_path / "long.npz", SAMPLE)
+    data = bytearray((tmp_path / "long.npz").read_bytes())
+    struct.pack_into("<I", data, data.index(b"PK\x01\x02") + 20, 2**31)
+    (tmp_path / "long.npz").write_bytes(data)
+    with pytest.raises(InputError, match="is damaged"):
+        read_checkpoint(tmp_path / "long.npz")
 
 
 def test_other_files_and_later_formats_are_refused_by_name(tmp_path):
