@@ -11,7 +11,6 @@ from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.resume import Checkpoints
-from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -35,8 +34,7 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
             inputs = _expanded(inputs, settings, run)
         poses, search = inputs.poses(), Search(run, inputs, settings)
         standard_map = StandardMap(run, inputs, settings)
-        check_room(run, settings, inputs.file)
-        Budget.planned(run, settings, inputs.file.particles).cache_images(inputs.halves)
+        Budget.planned(run, settings, inputs.file).cache_images(inputs.halves)
         halves = inputs.posed(run)
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))

@@ -7,7 +7,6 @@ from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import read_inputs
 from simplerobust.jobs.maps import StandardMap
-from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import ReconstructSettings
 
@@ -16,8 +15,7 @@ def reconstruct(settings: ReconstructSettings, progress: Progress | None = None)
     with running_3d("reconstruct", settings, progress) as run:
         inputs = read_inputs(settings, run)
         standard_map = StandardMap(run, inputs, settings)
-        check_room(run, settings, inputs.file)
-        Budget.planned(run, settings, inputs.file.particles)
+        Budget.planned(run, settings, inputs.file)
         halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
         standard_map.write(halves, inputs.poses(), inputs.diameter)
     return run.summary

@@ -18,7 +18,6 @@ from simplerobust.jobs.compute.memory import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, StandardMap, write_assembly
 from simplerobust.jobs.resume import Checkpoints
-from simplerobust.jobs.room import check_room
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.search import Search
@@ -62,7 +61,7 @@ def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
 
 def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> None:
     inputs = read_inputs(settings, run)
-    budget = Budget.planned(run, settings, inputs.file.particles)
+    budget = Budget.planned(run, settings, inputs.file)
     file, workers, search = inputs.file, run.workers, Search(run, inputs, settings)
     plan, reference = _plan(settings, search), _reference(settings, file.particles, run)
     diameter = inputs.diameter or masks.estimate_diameter(reference)
@@ -72,7 +71,6 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
             "check --symmetry, or align the map with relion_align_symmetry."
         )
     standard_map, checkpoints = StandardMap(run, inputs, settings), Checkpoints(run, settings, file)
-    check_room(run, settings, file)
     poses = _starting_poses(settings, inputs, reference, diameter, run)
     budget.cache_images(inputs.halves)
 

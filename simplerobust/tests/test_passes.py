@@ -69,7 +69,7 @@ def test_a_tight_budget_uses_the_scratch_disk_and_changes_nothing(two_states, do
 def test_cached_spectra_are_those_of_the_stacks(room, rigid, workers, tmp_path, monkeypatch):
     monkeypatch.setattr(scratch, "_FILE_BYTES", 1)
     plain, cached = (read_particles(rigid.posed).particles for _ in range(2))
-    cache_images([cached], room, tmp_path, workers)
+    cache_images([cached], room, 2**30, tmp_path, workers)
     assert any(tmp_path.iterdir()) == (room == 0)
     cached.read = None
     rows = np.random.default_rng(0).integers(0, len(plain), 300)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -32,16 +31,18 @@ def _on_disk(particles: Particles, samples: Disc, scratch: Path, workers: Worker
     return cache
 
 
-def cache_images(halves: list[Particles], memory_bytes: int, scratch: Path, workers: Workers) -> None:
-    """In memory if enough shells fit, and otherwise in at most half of the scratch disk's free space."""
+def cache_images(
+    halves: list[Particles], memory_bytes: int, disk_bytes: float, scratch: Path, workers: Workers
+) -> None:
+    """In memory if enough shells fit, and otherwise on the scratch disk."""
     count, first = sum(map(len, halves)), halves[0]
 
     def fitting(room: float) -> int:
-        return int(math.sqrt(room / (4 * math.pi * count)) - 0.5)
+        return int(math.sqrt(max(0, room) / (4 * math.pi * count)) - 0.5)
 
     wanted = first.disc(max(_USUAL_SHELLS, first.box // 4)).radius
     in_memory = workers.is_local and fitting(memory_bytes) >= wanted
-    radius = fitting(memory_bytes) if in_memory else min(wanted, fitting(shutil.disk_usage(scratch).free / 2))
+    radius = fitting(memory_bytes) if in_memory else min(wanted, fitting(disk_bytes))
     if radius < min(wanted, _FEWEST_SHELLS):
         workers.progress.note(f"{scratch.parent} has no room for cropped images, so every round reads the stacks.")
         return

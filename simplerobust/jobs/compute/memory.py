@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,10 @@ from simplerobust.core.particles import Particles
 from simplerobust.core.passes import tree_levels
 from simplerobust.core.refine.reconstruct import map_lattice, partition_size
 from simplerobust.errors import InputError
+from simplerobust.formats.particles import ParticleFile
 from simplerobust.jobs.compute.caching import cache_images
 from simplerobust.jobs.compute.start import scratch_folder
+from simplerobust.jobs.room import check_room, expected_bytes
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.settings import FlexSettings, ReconstructSettings, RefineSettings
 
@@ -91,10 +94,12 @@ class Budget:
     run: Run
     scratch: Path
     cache_bytes: int
+    disk_bytes: float
 
     @staticmethod
-    def planned(run: Run, settings: ReconstructSettings, particles: Particles) -> Budget:
-        workers = run.workers
+    def planned(run: Run, settings: ReconstructSettings, file: ParticleFile) -> Budget:
+        check_room(run, settings, file)
+        workers, particles, scratch = run.workers, file.particles, scratch_folder(settings, run.output)
         need = needs(settings, particles, workers.threads)
         least, limit = need.peak(need.fewest_grids), settings.memory * GIB if settings.memory else free_memory()
         if least > limit:
@@ -110,7 +115,8 @@ class Budget:
         images = 4 * particles.box**2 * len(particles)
         predicted = need.peak(workers.grid_bytes) + min(cache, images)
         workers.progress.note(f"This run needs up to {predicted / GIB:.1f} GiB of memory.")
-        return Budget(run, scratch_folder(settings, run.output), int(cache))
+        disk = (shutil.disk_usage(scratch).free - expected_bytes(settings, file)) / 2
+        return Budget(run, scratch, int(cache), disk)
 
     def cache_images(self, halves: list[Particles]) -> None:
-        cache_images(halves, self.cache_bytes, self.scratch, self.run.workers)
+        cache_images(halves, self.cache_bytes, self.disk_bytes, self.scratch, self.run.workers)
