@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle
 
 from simplerobust.core.types import Array
-from simplerobust.plots.maps import DOMINANT
+from simplerobust.plots.folder import DOMINANT
 
 
 def mask_preview(images: list[Array], pixel_size: float) -> tuple[Figure, Callable[[float], None]]:

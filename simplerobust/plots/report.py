@@ -7,6 +7,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from simplerobust.plots import maps, quality, states
+from simplerobust.plots.basin_views import basin_views
 from simplerobust.plots.folder import RunFolder
 from simplerobust.plots.methods import span
 from simplerobust.plots.page import write_page
@@ -17,6 +18,7 @@ def figures(run: RunFolder) -> dict[str, Callable[[], Figure]]:
     every = (
         ("Maps", maps.slices, True),
         ("States", states.basins, run.basins),
+        ("Views of each state", basin_views, run.basins),
         ("Resolution and views", maps.fsc_and_views, True),
         ("Local resolution", quality.local_resolution, True),
         ("Sharpening and directions", quality.guinier_and_directions, True),

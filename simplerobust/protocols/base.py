@@ -118,3 +118,6 @@ class JobProtocol(EMProtocol):
         if summary is None:
             return ["No results yet."]
         return [self._fields.reworded(line) for line in summary["verdict"] + summary["notes"]]
+
+    def _methods(self) -> list[str]:
+        return [summary["methods"]] if (summary := self.getJobSummary()) else []

@@ -44,7 +44,8 @@ class CavgQualityAnalyze(ScoringProtocol):
             important=True,
             help="A subset of the input, as classes or as averages.",
         )
-        self._finishScoring(form, fields)
+        self._defineScoring(form, fields)
+        self._endForm(form, fields)
 
     def _chosen(self, rows: list[Average]) -> set[int]:
         if self.manualChoice == ENABLED:
@@ -68,9 +69,3 @@ class CavgQualityAnalyze(ScoringProtocol):
         rows = self._averages(classes, disabled=True)
         self._call(jobs.cavg_analyze, jobs.CavgAnalyzeSettings(**self._converted(classes, rows, self._chosen(rows))))
         self._publish(outputTable=CavgQualityTable(str(self.getRunFolder() / "cavgs_quality_analysis.txt")))
-
-    def _methods(self) -> list[str]:
-        if (summary := self.getJobSummary()) is None:
-            return []
-        agreed = summary["metrics"]["tp"] + summary["metrics"]["tn"]
-        return [f"{self._scoring(summary)} The model agreed with the manual selection on {agreed} of them."]

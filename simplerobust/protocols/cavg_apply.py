@@ -8,6 +8,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
+import numpy as np
 from pwem import objects
 from pyworkflow.object import Set
 from pyworkflow.protocol import params
@@ -15,7 +16,9 @@ from pyworkflow.protocol import params
 from simplerobust import jobs
 from simplerobust.errors import InputError
 from simplerobust.protocols.cavg_base import ScoringProtocol
-from simplerobust.protocols.classes import Classes, Decisions, averages, copy_classes
+from simplerobust.protocols.classes import Average, Classes, Decisions, averages, copy_classes
+
+_MOST_IDS = 100_000
 
 
 class CavgQualityApply(ScoringProtocol):
@@ -48,8 +51,8 @@ class CavgQualityApply(ScoringProtocol):
 
     def _defineParams(self, form: params.Form) -> None:
         fields = self._startScoring(form, jobs.CavgApplySettings)
-        self._finishScoring(form, fields)
-        form.lastSection = form.getSection("Input")
+        self._defineScoring(form, fields)
+        fields.add(form, ["threshold", "keep", "drop"])
         form.addParam(
             "inputClasses3D",
             params.PointerParam,
@@ -68,12 +71,25 @@ class CavgQualityApply(ScoringProtocol):
             label="Look for new classes every (s)",
             help="Used only while the input is an open set.",
         )
+        self._endForm(form, fields)
 
     def _check(self) -> None:
         jobs.CavgApplySettings(**self._values())
-        if not self.inputClasses.get().isStreamOpen():
-            self._averages(self.inputClasses.get(), disabled=False)
-            self._match3D(self.inputClasses.get())
+        classes = self.inputClasses.get()
+        if classes.isStreamOpen():
+            self._overruled([], Set.STREAM_OPEN)
+        else:
+            self._overruled(self._averages(classes, disabled=False), Set.STREAM_CLOSED)
+            self._match3D(classes)
+
+    def _overruled(self, rows: list[Average], state: int) -> dict[str, Any]:
+        """The lists to keep and drop. Those of an open set may name classes that are yet to come."""
+        from simplerobust.formats.cavg.metadata import listed_classes
+
+        present = [row.id for row in rows]
+        ids = np.union1d(present, np.arange(_MOST_IDS * (state == Set.STREAM_OPEN))).astype(int)
+        lists = {name: ids[listed_classes(getattr(self, name).get(), ids, f"--{name}")] for name in ("keep", "drop")}
+        return {name: ",".join(map(str, listed[np.isin(listed, present)])) or None for name, listed in lists.items()}
 
     def _match3D(self, classes: Classes) -> None:
         volumes = self.inputClasses3D.get()
@@ -114,9 +130,7 @@ class CavgQualityApply(ScoringProtocol):
 
     def _select(self, classes: Classes, state: int) -> None:
         rows = self._averages(classes, disabled=False)
-        values = self._converted(classes, rows)
-        if state == Set.STREAM_OPEN:  # these may name classes that are yet to come
-            values |= {"keep": None, "drop": None}
+        values = self._converted(classes, rows) | self._overruled(rows, state)
         summary = self._call(jobs.cavg_apply, jobs.CavgApplySettings(**values))
         decisions = {row.id: decision for row, decision in zip(rows, summary["classes"], strict=True)}
         self._replaceOutputs(self._sets(classes, decisions, state), state)
@@ -155,10 +169,3 @@ class CavgQualityApply(ScoringProtocol):
             else:
                 self._publish(**{name: output})
                 output.close()
-
-    def _methods(self) -> list[str]:
-        if (summary := self.getJobSummary()) is None:
-            return []
-        particles = f", with {summary['n_particles_selected']} particles" if summary["n_particles"] else ""
-        overruled = " The user overruled some decisions." * any(summary["settings"][key] for key in ("keep", "drop"))
-        return [f"{self._scoring(summary)} {summary['n_selected']} were kept{particles}.{overruled}"]

@@ -9,7 +9,6 @@ from typing import Any
 from pwem.protocols import ProtAnalysis2D
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
 from simplerobust.errors import InputError
 from simplerobust.protocols.base import JobProtocol
 from simplerobust.protocols.classes import Average, Classes, averages, write_classes
@@ -19,30 +18,25 @@ from simplerobust.protocols.forms import Fields
 class ModelProtocol(JobProtocol, ProtAnalysis2D):
     """Its `model` setting is an object of the project, or else a name or a file."""
 
-    def _defineModel(self, form: params.Form, fields: Fields, text: str) -> None:
-        """Call this after the inputs: it completes the form."""
+    def _defineModel(self, form: params.Form, fields: Fields, text: str, label: str = "Learned model") -> None:
         form.addParam(
-            "inputModel",
-            params.PointerParam,
-            pointerClass="CavgQualityModel",
-            allowsNull=True,
-            label="Learned model",
-            help=text,
+            "inputModel", params.PointerParam, pointerClass="CavgQualityModel", allowsNull=True, label=label, help=text
         )
         fields.add(form, ["model"], advanced=False)
+
+    def _endForm(self, form: params.Form, fields: Fields) -> None:
         fields.add(form, fields.unplaced)
         fields.restrict({"model": ["inputModel is None"]})
         form.addParallelSection(threads=1, mpi=0)
 
     def _values(self) -> dict[str, Any]:
+        from simplerobust.formats.cavg.models import load_model
+
         values: dict[str, Any] = super()._values() | {"overwrite": True}
         if self.inputModel.get() is not None:
             values["model"] = self.inputModel.get().getFileName()
-        model = values.get("model")
-        if model is not None and model not in jobs.preset_names():
-            values["model"] = str(Path(model).expanduser())
-            if not Path(values["model"]).is_file():
-                raise InputError(f"--model {model} is neither a file nor one of {', '.join(jobs.preset_names())}.")
+        if "model" in values:
+            load_model(str(values["model"]))
         return values
 
     def _citations(self) -> list[str]:
@@ -63,7 +57,7 @@ class ScoringProtocol(ModelProtocol):
         )
         return fields
 
-    def _finishScoring(self, form: params.Form, fields: Fields) -> None:
+    def _defineScoring(self, form: params.Form, fields: Fields) -> None:
         fields.add(form, ["mask_diameter"], advanced=False)
         self._defineModel(form, fields, "The output of a learning run. Leave it empty to use a preset or a file.")
 
@@ -83,10 +77,3 @@ class ScoringProtocol(ModelProtocol):
         self, classes: Classes, rows: list[Average], manual: Collection[int] | None = None
     ) -> dict[str, Any]:
         return self._values() | write_classes(classes, rows, self._inputFolder(), manual)
-
-    def _scoring(self, summary: dict[str, Any]) -> str:
-        return (
-            f"{summary['n_classes']} class averages were scored with simplerobust {summary['version']} and its model "
-            f"{summary['model']}, after the class-average selection of SIMPLE [Caesar2020], "
-            f"within a mask of {summary['mask_diameter']:.0f} Å."
-        )

@@ -42,7 +42,8 @@ class CavgQualityLearn(ModelProtocol):
             help="Analysis tables from other projects, the command line or SIMPLE: a file, a pattern with *, "
             "a run folder, or a text file that lists them.",
         )
-        self._defineModel(form, fields, "A model to start from. Leave it empty to start from a preset or a file.")
+        self._defineModel(form, fields, "Leave it empty to start from a preset or a file.", "Start from this model")
+        self._endForm(form, fields)
 
     def _settings(self) -> jobs.CavgLearnSettings:
         if any(pointer.get() is None for pointer in self.inputTables):

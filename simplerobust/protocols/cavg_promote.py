@@ -24,8 +24,9 @@ class CavgQualityPromote(ModelProtocol):
 
     def _defineParams(self, form: params.Form) -> None:
         fields = self._startForm(form, jobs.CavgPromoteSettings.declarations())
-        fields.add(form, ["name", "replace"], advanced=False)
         self._defineModel(form, fields, "The output of a learning run. Leave it empty to give a model file.")
+        fields.add(form, ["name", "replace"], advanced=False)
+        self._endForm(form, fields)
 
     def _settings(self) -> jobs.CavgPromoteSettings:
         values = self._values()

@@ -21,7 +21,7 @@ class Average:
     id: int
     location: tuple[int, str] | None
     enabled: bool
-    pop: int | None
+    pop: int | None  # of enabled members
     res: float | None
 
 
@@ -31,7 +31,8 @@ def averages(classes: Classes) -> list[Average]:
         members = isinstance(item, objects.Class2D)
         image = item.getRepresentative() if members else item
         location = image.getLocation() if image is not None and image.getFileName() else None
-        size, resolution = item.getSize() if members else None, item.getAttributeValue("_rlnEstimatedResolution")
+        size = item.getSize() and item.getSize() - len(item.getUniqueValues("id", "NOT enabled")) if members else None
+        resolution = item.getAttributeValue("_rlnEstimatedResolution")
         found.append(Average(item.getObjId(), location, item.isEnabled(), size, resolution))
     return found
 
@@ -67,7 +68,7 @@ def write_classes(
     write_tables(star, {"classes": pd.DataFrame({"rlnReferenceImage": names, "rlnClassNumber": table["class"]})})
     for name in ("pop", "res"):
         values = [getattr(row, name) for row in rows]
-        if any(values) and None not in values:
+        if any(values):
             table[name] = values
     if manual is not None:
         table["manual_state"] = table["class"].isin(manual).astype(int)

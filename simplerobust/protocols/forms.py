@@ -34,6 +34,22 @@ _LABELS = {
     "neigs": "Diffusion modes",
     "icm": "Choose the number of modes?",
     "lp": "Low-pass of the features",
+    "bfactor": "Sharpening B-factor",
+    "protein": "Protein's contrast",
+    "memory": "Memory limit",
+    "scratch": "Scratch folder",
+    "scheduler": "Dask cluster",
+    "workers": "Workers of the cluster",
+    "worker_threads": "Cores of each SLURM job",
+    "worker_memory": "Memory of each SLURM job",
+    "slurm_options": "Options for sbatch",
+    "model": "Preset or model file",
+    "keep": "Classes to keep",
+    "drop": "Classes to drop",
+    "dataset_id": "Name in the tables",
+    "name": "Name of the preset",
+    "replace": "Replace a preset of this name?",
+    "fortran": "Write Fortran for SIMPLE?",
 }
 
 

@@ -50,14 +50,14 @@ def _optics_row(text: str | None, group: int | None, microscope: list[float], sc
     scratch.unlink()
     rows = table.drop(columns=_INERT, errors="ignore")
     if len(rows.drop_duplicates()) == 1:
-        return rows.iloc[0].to_dict() | own
+        return rows.to_dict("records")[0] | own
     rows = rows[table["rlnOpticsGroup"] == group]
     if rows.empty:
         raise InputError(
             f"The particles have {len(table)} optics groups that differ, but do not say which is their own: Scipion's "
             "import drops that column. Import each group by itself and join the sets, or assign optics groups."
         )
-    return own | rows.iloc[0].to_dict()
+    return own | rows.to_dict("records")[0]
 
 
 def _optics_table(particles: SetOfParticles, kinds: list[tuple], folder: Path) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from pyworkflow.protocol import params
 
 from simplerobust import jobs
 from simplerobust.errors import ChangedError, InputError
+from simplerobust.jobs.compute.settings import ComputeSettings
 from simplerobust.jobs.settings import DominantSettings, FlexSettings, ReconstructSettings, RefineSettings
 from simplerobust.protocols.base import JobProtocol
 from simplerobust.protocols.forms import is_map
@@ -39,7 +40,10 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         "outputParticlesDominant": objects.SetOfParticles,
         "outputFSC": objects.FSC,
         "outputFSCDominant": objects.FSC,
+        "outputVolumeSharpened": objects.Volume,
+        "outputVolumeDominantSharpened": objects.Volume,
         "outputMask": objects.VolumeMask,
+        "outputMaskDominant": objects.VolumeMask,
         "outputClasses": objects.SetOfClasses3D,
         "outputVolumes": objects.SetOfVolumes,
     }
@@ -47,7 +51,7 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
     def _defineParams(self, form: params.Form) -> None:
         declared = DominantSettings.declarations() + RefineSettings.declarations()
         # The set itself says where its images are and how they were taken.
-        fields = self._startForm(form, declared, ["particles", "data_folder"])
+        fields = self._startForm(form, declared, ["particles", "data_folder", "phase_flipped"])
         form.addParam(
             "inputParticles",
             params.PointerParam,
@@ -78,9 +82,11 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         searching = f"{robust} or objfunDen"
         fields.add_group("Refinement", refining, f"task == {REFINE}")
         fields.add_group("Dominant state", [*fixed, *states], searching)
+        fields.add_group("Computing", _names(ComputeSettings))
         fields.add_group("Other", common)
         fields.restrict(
-            {name: [f"task == {REFINE}"] for name in refining}
+            {"workers": ["scheduler"]}
+            | {name: [f"task == {REFINE}"] for name in refining}
             | {name: [f"task == {FIXED_POSES}"] for name in fixed}
             | {name: [robust if name in ("all_basins", "mode_series") else searching] for name in states}
         )
@@ -88,7 +94,7 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
 
     def getGpuList(self) -> list[int]:
         # A queue is asked for as many cards as this lists.
-        return [0] * ("device" in self._fields.settings and self.getEnumText("device") == "cuda")
+        return [0] * (self.getEnumText("device") == "cuda")
 
     def _maps(self) -> dict[str, objects.Volume]:
         shown = self._fields.shown(self)
@@ -157,10 +163,6 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         summary = self.getJobSummary() or {}
         fallback = ["*FALLBACK: the dominant outputs hold the standard map and all particles.*"]
         return fallback * (summary.get("status") == "fallback") + super()._summary()
-
-    def _methods(self) -> list[str]:
-        summary = self.getJobSummary()
-        return [summary.get("methods") or " ".join(summary["verdict"])] if summary else []
 
     def _citations(self) -> list[str]:
         return ["Scheres2012", "Chen2013", "Bovy2011"]

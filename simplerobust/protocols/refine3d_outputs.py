@@ -22,21 +22,23 @@ def _volume(run: RunFolder, name: str, label: str, halves: str | None = None, ki
 
 
 def _fsc(run: RunFolder, values: list[float], label: str) -> objects.FSC:
-    field, fsc = run.summary["box"] * run.summary["pixel_size_angstrom"], objects.FSC(objLabel=label)
-    fsc.setData([shell / field for shell in range(len(values))], values)
+    fsc = objects.FSC(objLabel=label)
+    fsc.setData([shell / run.field_angstrom for shell in range(len(values))], values)
     return fsc
 
 
 def map_outputs(run: RunFolder) -> dict[str, Object]:
-    summary = run.summary
-    outputs = {
-        "outputVolume": _volume(run, "map", summary["map_label"], ""),
-        "outputFSC": _fsc(run, summary["fsc"], summary["map_label"]),
-        "outputMask": _volume(run, "mask", "mask of the FSC", kind=objects.VolumeMask),
-    }
-    if dominant := summary.get("dominant"):
-        outputs["outputVolumeDominant"] = _volume(run, "dominant", dominant["label"], "dominant_")
-        outputs["outputFSCDominant"] = _fsc(run, dominant["fsc"], dominant["label"])
+    outputs: dict[str, Object] = {}
+    maps = [("", "map", "", run.summary["map_label"], run.summary)]
+    if dominant := run.summary.get("dominant"):
+        maps.append(("Dominant", "dominant", "dominant_", dominant["label"], dominant))
+    for suffix, name, prefix, label, figures in maps:
+        outputs |= {
+            f"outputVolume{suffix}": _volume(run, name, label, prefix),
+            f"outputVolume{suffix}Sharpened": _volume(run, f"{name}_sharpened", f"{label}, sharpened"),
+            f"outputMask{suffix}": _volume(run, f"{prefix}mask", f"{label}, mask", kind=objects.VolumeMask),
+            f"outputFSC{suffix}": _fsc(run, figures["fsc"], label),
+        }
     return outputs
 
 

@@ -2,4 +2,6 @@
 
 
 def load_tests(loader, tests, pattern):
-    return loader.loadTestsFromNames([f"{__name__}.test_protocol_{name}" for name in ("conversion", "refine3d")])
+    return loader.loadTestsFromNames(
+        [f"{__name__}.test_protocol_{name}" for name in ("conversion", "refine3d", "classes")]
+    )

@@ -4,7 +4,6 @@ import sys
 
 import mrcfile
 import numpy as np
-import starfile
 
 from simplerobust import jobs
 from simplerobust.core.simulate.compare import region_mask, score_map, score_selection
@@ -24,6 +23,8 @@ def run(job, particles, output, **settings):
 
 
 def image_rows(path):
+    import starfile  # only here and below: Scipion's runner loads this module without the dev extra
+
     return np.array([int(name.split("@")[0]) - 1 for name in starfile.read(path)["particles"]["rlnImageName"]])
 
 
@@ -55,6 +56,8 @@ class Simulated:
 
     def edited(self, path, edit):
         """A copy of the posed STAR file, changed by `edit(optics, particles)`, which still finds the stack."""
+        import starfile
+
         blocks = starfile.read(self.posed)
         table = blocks["particles"]
         table["rlnImageName"] = table["rlnImageName"].str.replace("@", f"@{self.folder}/")

@@ -105,8 +105,13 @@ class ProjectTest(BaseTest):
         deadline = time.monotonic() + 600
         while not condition():
             assert protocol.isActive() and time.monotonic() < deadline, protocol.getErrorMessage()
-            time.sleep(0.1)
-            self.proj._updateProtocol(protocol)
+            time.sleep(0.25)
+            # A run that ends during a reading is taken for dead, until the next one.
+            for _ in range(2):
+                protocol.lastUpdateTimeStamp.set(None)
+                self.proj._updateProtocol(protocol)
+                if protocol.isActive():
+                    break
 
     def assert_described(self, protocol):
         """It has texts without loose ends, and each output descends from each input."""

@@ -5,7 +5,6 @@ from pathlib import Path
 import mrcfile
 import numpy as np
 import pwem
-import starfile
 from PIL import Image
 from pwem import objects
 from pyworkflow.object import Integer
@@ -17,6 +16,7 @@ from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.formats.particles import read_particles
+from simplerobust.formats.star import read_tables
 from simplerobust.protocols import FlexDominantRefine3D
 from simplerobust.protocols.forms import field_name
 from simplerobust.protocols.images import read_volume
@@ -57,7 +57,7 @@ class TestSimplerobustConversion(ProjectTest):
 
     def optics(self, pointer, name):
         """Each particle's value of an optics column."""
-        blocks = starfile.read(self.converted(pointer))
+        blocks = read_tables(self.converted(pointer))
         return list(blocks["optics"].set_index("rlnOpticsGroup")[name][blocks["particles"]["rlnOpticsGroup"]])
 
     def test_poses_and_ctf_survive_mirrored_matrices(self):
@@ -77,7 +77,7 @@ class TestSimplerobustConversion(ProjectTest):
 
         pointer = self.particles(self.data, edit=vary)
         assert self.optics(pointer, "rlnVoltage") == [[300, 200][row % 3 == 0] for row in range(200)]
-        assert np.allclose(starfile.read(self.converted(pointer))["particles"]["rlnPhaseShift"], np.arange(200) / 2)
+        assert np.allclose(read_tables(self.converted(pointer))["particles"]["rlnPhaseShift"], np.arange(200) / 2)
 
     def test_optics_tables_reach_their_particles(self):
         def grouped(item, row):
@@ -124,7 +124,7 @@ class TestSimplerobustConversion(ProjectTest):
         header[[23, 25]] = 2, len(images)
         np.r_[header, np.c_[np.tile(header, (len(images), 1)), images.reshape(len(images), -1)].ravel()].tofile(stack)
         pointer = self.particles(self.data, stack=stack, edit=lambda item, row: item.setIndex(200 - row // 2 * 2))
-        table = starfile.read(self.converted(pointer))["particles"]
+        table = read_tables(self.converted(pointer))["particles"]
         numbers = table["rlnImageName"].str.split("@").str[0].astype(int)
         copied = self.folder / "converted.mrcs"
         assert np.array_equal(mrcfile.read(copied)[numbers - 1], images[199 - np.arange(200) // 2 * 2])
@@ -165,7 +165,7 @@ class TestSimplerobustForms(ProjectTest):
         protocol = self.form(FlexDominantRefine3D)
         settings = {each.name for kind in (jobs.RefineSettings, jobs.DominantSettings) for each in kind.declarations()}
         missing = {name for name in settings if protocol.getParam(field_name(name)) is None}
-        assert missing == {"particles", "data_folder", "output", "overwrite", "resume", "threads"}
+        assert missing == {"particles", "data_folder", "phase_flipped", "output", "overwrite", "resume", "threads"}
 
     def test_an_untouched_form_has_the_command_lines_defaults(self):
         for task, kind in enumerate((jobs.RefineSettings, jobs.DominantSettings)):
@@ -177,14 +177,19 @@ class TestSimplerobustForms(ProjectTest):
         def fields(level=1, **values):
             return shown(self.form(FlexDominantRefine3D, expertLevel=level, **values))
 
-        first = {"inputParticles", "task", "referenceVolume", "symmetry", "maskDiameter", "focusMask"}
-        assert fields(LEVEL_NORMAL) - {"solventMask"} == first
+        first = {"inputParticles", "task", "referenceVolume", "symmetry", "maskDiameter", "solventMask", "focusMask"}
+        assert fields(LEVEL_NORMAL) == first
         assert {"referenceVolume", "maxRounds", "robustRec"} <= fields() - fields(task=FIXED_POSES)
         assert fields(task=FIXED_POSES) - fields() == {"symmetryExpand"}
         assert {"neigs", "lp"} <= fields(embedding=1) - fields() and "maxModes" not in fields(embedding=1)
+        assert fields(scheduler="slurm") - fields() == {"workers", "workerThreads", "workerMemory", "slurmOptions"}
+        assert {"device", "memory", "scratch", "scheduler", "partitions"} <= fields(task=FIXED_POSES)
         assert fields(objfunDen=True) - fields() == {"objfunDenW"}
         assert "objfunDenW" not in fields(objfunDen=True, embedding=1)
         assert {"allBasins", "focusMask", "robustRecStart", "kNn"} <= fields() - fields(robustRec=1)
+
+    def test_a_queue_is_asked_for_a_gpu_only_if_one_is_used(self):
+        assert [len(self.form(FlexDominantRefine3D, device=device).getGpuList()) for device in (0, 1)] == [0, 1]
 
     def test_stored_choices_keep_their_meaning(self):
         """A project stores a choice by its position, so a list may only grow at its end."""
@@ -196,6 +201,7 @@ class TestSimplerobustForms(ProjectTest):
             "embedding": "low_rank pixel_graph",
             "estimator": "local_linear responsibility",
             "density": "deconvolved graph",
+            "device": "cpu cuda",
             "bandwidthMode": "ferguson median",
         }.items():
             assert " ".join(protocol.getParam(name).choices).startswith(stored)

@@ -9,10 +9,12 @@ from pyworkflow.object import Pointer
 
 from simplerobust.core.imaging.rotations import angles_between
 from simplerobust.formats.mrc import write_mrc
+from simplerobust.formats.particles import read_particles
+from simplerobust.formats.star import read_tables, write_tables
 from simplerobust.jobs.output import has_checkpoint
 from simplerobust.protocols import FlexDominantRefine3D
 from simplerobust.protocols.refine3d import FIXED_POSES
-from simplerobust.tests.helpers import PIXEL, correlation, image_rows, run
+from simplerobust.tests.helpers import PIXEL, correlation, run
 from simplerobust.tests.scipion_project import ProjectTest, column, true_matrices
 
 
@@ -36,9 +38,8 @@ class TestSimplerobustFixedPoses(ProjectTest):
         )
 
     def test_it_gives_the_command_lines_result(self):
-        star = self.data.edited(
-            self.folder / "enabled.star", lambda optics, table: {"optics": optics, "particles": table.iloc[self.rows]}
-        )
+        tables, star = read_tables(self.data.posed), self.data.folder / "enabled.star"
+        write_tables(star, tables | {"particles": tables["particles"].iloc[self.rows]})
         summary = run("dominant", star, self.folder / "direct", threads=1)
         assert summary["status"] == "accepted"
         for volume, fsc, names, figures in (
@@ -54,7 +55,7 @@ class TestSimplerobustFixedPoses(ProjectTest):
             assert np.abs(pixels(volume) - expected).max() < 1e-3 * expected.max()
             assert volume.getSamplingRate() == PIXEL
             assert np.allclose(fsc.getData()[1], figures["fsc"], atol=1e-3) and fsc.getData()[0][-1] == 0.5 / PIXEL
-        chosen = image_rows(self.folder / "direct/dominant_particles.star")
+        chosen = read_particles(self.folder / "direct/dominant_particles.star").stacks.numbers - 1
         assert column(self.protocol.outputParticlesDominant, "getObjId") == list(3 * chosen + 2)
 
     def test_particles_keep_their_ids_poses_and_half_sets(self):
@@ -91,17 +92,21 @@ class TestSimplerobustFixedPoses(ProjectTest):
         assert "same dominant state" in self.protocol.summary()[0]
 
     def test_continue_after_a_change_leaves_nothing_of_the_last_result(self):
-        """Its input has the columns of an earlier search, and goes through the queue."""
+        """Its input has the columns of an earlier search, and goes through the queue to a cluster."""
         fields = {"task": FIXED_POSES, "allBasins": True, "numberOfThreads": 2, "_useQueue": True}
+        fields |= {"scheduler": "local", "workers": 1}
         protocol = self.launched(
             FlexDominantRefine3D, inputParticles=Pointer(self.protocol, extended="outputParticles"), **fields
         )
         assert protocol.isFinished() and protocol.hasAttribute("outputClasses")
         assert "threads=2 gpus=0" in next(Path(protocol._getLogsPath()).glob("*.job")).read_text()
-        assert protocol.getJobSummary()["settings"]["threads"] == 2
+        settings = protocol.getJobSummary()["settings"]
+        assert (settings["threads"], settings["scheduler"], settings["workers"]) == (2, "local", 1)
+        assert correlation(pixels(protocol.outputVolumeDominant), pixels(self.protocol.outputVolumeDominant)) > 0.9999
 
         protocol.inputParticles.setExtended("outputParticlesDominant")
         protocol._useQueue.set(False)
+        protocol.scheduler.set("")
         self.launchProtocol(protocol)
         count = len(self.protocol.outputParticlesDominant)
         assert (

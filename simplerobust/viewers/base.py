@@ -52,8 +52,7 @@ class JobViewer(ProtocolViewer):
         form.addSection("Results")
         self._actions: dict[str, Callable[[str], list[View]]] = {}
         summary = self.protocol.getJobSummary()
-        lines = "\n".join(self.protocol._summary()).replace("*", "")
-        form.addParam("verdict", params.LabelParam, label=lines)
+        form.addParam("verdict", params.LabelParam, label=self.protocol._summary()[0].strip("*"))
         if summary is None:
             return
         entries: dict[str, Callable[[str], list[View]]] = {"Report, in the browser": self._showReport}

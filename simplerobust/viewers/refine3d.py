@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any, ClassVar
 
 from simplerobust.protocols import FlexDominantRefine3D
@@ -14,17 +13,10 @@ class FlexDominantViewer(JobViewer):
     _targets: ClassVar = [FlexDominantRefine3D]
 
     def _figures(self, summary: dict[str, Any]) -> Figures:
-        from simplerobust.plots import maps, states
-        from simplerobust.plots.basin_views import basin_views
         from simplerobust.plots.folder import RunFolder
+        from simplerobust.plots.report import figures
 
-        run = RunFolder(self.protocol.getRunFolder())
-        figures = {"Slices": partial(maps.slices, run), "FSC": partial(maps.fsc_and_views, run)}
-        return figures | (
-            {"Basins": partial(states.basins, run), "Views of each basin": partial(basin_views, run)}
-            if run.basins
-            else {}
-        )
+        return figures(RunFolder(self.protocol.getRunFolder()))
 
     def _tables(self, summary: dict[str, Any]) -> Tables:
         if not (basins := summary.get("dominant", {}).get("basins")):

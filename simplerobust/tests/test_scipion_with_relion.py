@@ -1,0 +1,99 @@
+"""The workflow template on real particles, between the protocols of Scipion's RELION plugin."""
+
+import os
+import shutil
+from importlib.util import find_spec
+
+import mrcfile
+import numpy as np
+import pwem
+import pytest
+import starfile
+from pyworkflow.object import Pointer
+
+from simplerobust.tests.conftest import require
+from simplerobust.tests.helpers import correlation
+from simplerobust.tests.scipion_project import ProjectTest, column
+from simplerobust.tests.test_against_relion import relion_readable
+
+COUNT, PIXEL_SIZE = 2374, 3.54
+# Coarse steps, for a quick test.
+QUICK_2D = {"inplaneAngularSamplingDeg": 20, "offsetSearchRangePix": 4, "offsetSearchStepPix": 2, "numberOfThreads": 1}
+QUICK_2D |= {"extraParams": "--random_seed 1", "pooledParticles": 30, "allParticlesRam": True}
+
+
+def launch_all(project, runs):
+    os.chdir(project.path)
+    for run in runs:
+        project.launchProtocol(run, wait=True)
+        assert run.isFinished(), f"{run.getRunName()}: {run.getErrorMessage()}"
+    return runs
+
+
+def halves(volume):
+    return np.mean([mrcfile.read(path) for path in volume.getHalfMaps(asList=True)], axis=0)
+
+
+@pytest.fixture(scope="class")
+def chain(request, shared, relion, tmp_path_factory):
+    require(find_spec("relion"), "scipion-em-relion")
+    folder = tmp_path_factory.mktemp("betagal")
+    relion_readable(shared / "data/particles/betagal/particles_all.star", folder)
+    reference = shutil.copyfile(shared / "data/maps/betagal_64_from_posed.mrc", folder / "reference.mrc")
+
+    (template,) = pwem.Domain.getPlugins()["simplerobust"]._pluginInstance.getTemplates()
+    template.replaceEnvVariables()
+    template.parseContent()
+    values = {
+        "particles": folder / "particles.star",
+        "reference": reference,
+        "symmetry": "D2",
+        "voltage": 200,
+        "cs": 1.4,
+    }
+    values |= {"pixel_size": PIXEL_SIZE, "reference_pixel_size": PIXEL_SIZE, "classes": 8, "iterations": 7}
+    for name, value in values.items():
+        template.setParamValue(name, str(value))
+    request.cls.workflow = shutil.move(template.createTemplateFile(), folder / "workflow.json")
+
+
+@pytest.mark.usefixtures("chain")
+class TestRealChain(ProjectTest):
+    def test_from_import_to_postprocessing_and_again_from_the_exported_workflow(self):
+        runs = list(self.proj.loadProtocols(str(self.workflow)).values())
+        imported, _, classify, select, refine = runs
+        for name, value in QUICK_2D.items():
+            getattr(classify, name).set(value)
+        refine.numberOfThreads.set(1)
+        launch_all(self.proj, runs)
+        kept = column(select.outputParticles, "getObjId")
+        assert 0.3 * COUNT < len(kept) < len(imported.outputParticles) == COUNT
+        assert column(refine.outputParticles, "getObjId") == kept
+        assert refine.summary()[0].startswith("*FALLBACK")  # β-galactosidase has one conformation
+
+        kinds = pwem.Domain.getProtocols()
+        particles, mask = (Pointer(refine, extended=name) for name in ("outputParticles", "outputMask"))
+        theirs = self.launched(kinds["ProtRelionReconstruct"], inputParticles=particles, symmetryGroup="d2", doCTF=True)
+        post = self.launched(kinds["ProtRelionPostprocess"], protRefine=refine, solventMask=mask)
+        volume = mrcfile.read(theirs.outputVolume.getFileName())
+        assert correlation(volume, halves(refine.outputVolume)) >= 0.99
+        resolution = starfile.read(post._getExtraPath("postprocess.star"))["general"]["rlnFinalResolution"]
+        shells = 64 * PIXEL_SIZE / np.array([resolution, refine.getJobSummary()["resolution_angstrom"]])
+        assert resolution < 9 and np.ptp(shells) < 1.01
+
+        for protocol in (select, refine):
+            self.assert_described(protocol)
+        node, ancestors = self.proj.getSourceGraph(refresh=True).getNode(f"{theirs.getObjId()}.outputVolume"), []
+        while node.getParents():
+            node = next((parent for parent in node.getParents() if "Volume" not in parent.getName()), None)
+            ancestors.append(node.getName().split(".")[0])
+        assert ancestors[:4] == [run.strId() for run in (refine, select, classify, imported)]
+
+        # The export starts after RELION's classification, which takes most of the time.
+        self.proj.getRunsGraph(refresh=True)
+        self.proj.exportProtocols([select, refine], str(self.folder / "exported.json"))
+        again = list(self.proj.loadProtocols(str(self.folder / "exported.json")).values())
+        assert again[1].inputParticles.getObjValue() is again[0]
+        again[1].maxRounds.set(1)
+        launch_all(self.proj, again)
+        assert column(again[1].outputParticles, "getObjId") == kept and again[1].getJobSummary()["symmetry"] == "D2"
