@@ -94,7 +94,7 @@ def read_model(path: Path, notes: list[str] | None = None) -> GeneralModel | Lin
         try:
             model = GeneralModel.from_json("\n".join(lines))
         except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+            raise InputError(f"{path}: {' '.join(str(error).split())[:300]}") from None
         return replace(model, name=plain(model.name))
     values = _values(path, lines)
     base = values.pop("preset", None) or _preset(catalogue.CHUNK)
