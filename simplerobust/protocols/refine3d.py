@@ -114,6 +114,8 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
             raise InputError("The set of particles is empty.")
         if particles.isStreamOpen():
             raise InputError("The set of particles is still growing: schedule this run, or wait until it is closed.")
+        if not particles.getSamplingRate():
+            raise InputError("The particles have no sampling rate.")
         first, field = particles.getFirstItem(), particles.getXDim() * particles.getSamplingRate()
         if not first.hasCTF():
             raise InputError("The particles have no CTF values: extract them with their CTFs, or assign these.")

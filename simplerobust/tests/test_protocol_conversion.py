@@ -159,7 +159,7 @@ class TestSimplerobustForms(ProjectTest):
             assert Path(protocol.getPluginLogoPath()).is_file() and protocol.allowThreads
             assert protocol.validate() and protocol.summary() == ["No results yet."]
             assert all(field.getHelp() for name, field in protocol.getDefinition().iterParams() if field.getLabel())
-        assert len(protocols.__all__) == 5
+        assert len(protocols.__all__) == 5 and len(protocol.getPlugin().getTemplates()) == 1
 
     def test_every_3d_setting_has_a_field(self):
         protocol = self.form(FlexDominantRefine3D)

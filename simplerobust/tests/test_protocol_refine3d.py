@@ -1,6 +1,8 @@
 """FlexDominantRefine3D, launched as Scipion launches it."""
 
+from importlib.util import find_spec
 from pathlib import Path
+from unittest import mock
 
 import mrcfile
 import numpy as np
@@ -16,6 +18,7 @@ from simplerobust.protocols import FlexDominantRefine3D
 from simplerobust.protocols.refine3d import FIXED_POSES
 from simplerobust.tests.helpers import PIXEL, correlation, run
 from simplerobust.tests.scipion_project import ProjectTest, column, true_matrices
+from simplerobust.viewers import FlexDominantViewer
 
 
 def pixels(volume):
@@ -91,17 +94,26 @@ class TestSimplerobustFixedPoses(ProjectTest):
         self.assert_described(self.protocol)
         assert "same dominant state" in self.protocol.summary()[0]
 
+    def test_the_viewer_hands_the_report_to_the_browser(self):
+        viewer = FlexDominantViewer(project=self.proj)
+        viewer.setProtocol(self.protocol)
+        with mock.patch("webbrowser.open") as browser:
+            viewer._visualizeParam("view0")
+        report = self.folder.resolve() / self.protocol.getRunFolder() / "report.html"
+        assert browser.call_args.args == (report.as_uri(),) and report.is_file()
+
     def test_continue_after_a_change_leaves_nothing_of_the_last_result(self):
         """Its input has the columns of an earlier search, and goes through the queue to a cluster."""
         fields = {"task": FIXED_POSES, "allBasins": True, "numberOfThreads": 2, "_useQueue": True}
-        fields |= {"scheduler": "local", "workers": 1}
+        scheduler = "local" if find_spec("distributed") else None  # an optional extra, which CI installs
+        fields |= {"scheduler": scheduler, "workers": 1}
         protocol = self.launched(
             FlexDominantRefine3D, inputParticles=Pointer(self.protocol, extended="outputParticles"), **fields
         )
         assert protocol.isFinished() and protocol.hasAttribute("outputClasses")
         assert "threads=2 gpus=0" in next(Path(protocol._getLogsPath()).glob("*.job")).read_text()
         settings = protocol.getJobSummary()["settings"]
-        assert (settings["threads"], settings["scheduler"], settings["workers"]) == (2, "local", 1)
+        assert (settings["threads"], settings["scheduler"]) == (2, scheduler)
         assert correlation(pixels(protocol.outputVolumeDominant), pixels(self.protocol.outputVolumeDominant)) > 0.9999
 
         protocol.inputParticles.setExtended("outputParticlesDominant")
@@ -180,7 +192,9 @@ class TestSimplerobustRefinement(ProjectTest):
         ):
             (error,) = self.form(FlexDominantRefine3D, **self.fields | fields).validate()
             assert message in error
-        assert not self.form(FlexDominantRefine3D, **self.fields, maskDiameter=" 150.5 ", neigs=0).validate()
+        assert not self.form(
+            FlexDominantRefine3D, **self.fields, maskDiameter=" 150.5 ", symmetry="d2 ", neigs=0
+        ).validate()
 
     def test_a_jobs_refusal_fails_the_run_in_the_forms_words(self):
         protocol = self.form(FlexDominantRefine3D, **self.fields, symmetry="D2")

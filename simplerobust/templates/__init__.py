@@ -1,0 +1,1 @@
+"""Workflow templates, which Scipion lists when it starts a project from one."""
