@@ -56,6 +56,8 @@ def load_cs(path: Path) -> Array:
         raise InputError(f"{path} is a truncated or damaged .cs file: copy it again.") from error
     if rows.ndim != 1 or not rows.dtype.names:
         raise InputError(f"{path} is a NumPy array without fields, not a cryoSPARC .cs file.")
+    if not all(0 <= rows.dtype[name].itemsize <= rows.itemsize for name in rows.dtype.names):  # NumPy lets sizes wrap
+        raise InputError(f"{path} is a damaged .cs file: copy it again.")
     if len(rows) > MOST_PARTICLES:
         raise InputError(f"{path} has {len(rows):,} rows, past the limit of {MOST_PARTICLES:,}: split it.")
     return rows

@@ -117,6 +117,9 @@ def test_bad_files(project, tmp_path):
         (tmp_path / "a.cs").write_bytes(content)
         with pytest.raises(InputError, match=message):
             read_particles(tmp_path / "a.cs")
+    (tmp_path / "a.cs").write_bytes(whole.replace(b"'blob/path', '|S20'", b"'p','|S4294967295' "))
+    with pytest.raises(InputError, match="damaged"):
+        read_particles(tmp_path / "a.cs")
     with pytest.raises(InputError, match="damaged"):
         read_particles(save(tmp_path / "a.cs", np.array([(1,)], [("pickled", object)])))
 
