@@ -19,7 +19,7 @@ demo: install
 	$(BIN)/simplerobust demo --output runs/demo --overwrite
 
 test: install
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
