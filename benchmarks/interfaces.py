@@ -67,7 +67,7 @@ class Bench:
         })  # fmt: skip
         return output
 
-    def particles(self, label: str, posed: Path, unaligned: Path, reference: Path, symmetry: str) -> None:
+    def particles(self, label: str, posed: Path, start: Path, reference: Path, symmetry: str) -> None:
         from pwem.protocols import ProtImportParticles, ProtImportVolumes
 
         from simplerobust.protocols.refine3d import FIXED_POSES, FlexDominantRefine3D
@@ -81,8 +81,8 @@ class Bench:
         volume = self.launch(ProtImportVolumes, filesPath=str(reference), samplingRate=read_map(reference)[1])
         self.job("reconstruct", label, posed, None, symmetry=symmetry)
         self.job("dominant", label, posed, form(posed, task=FIXED_POSES), symmetry=symmetry)
-        refine = form(unaligned, referenceVolume=(volume, "outputVolume"))
-        self.job("refine", label, unaligned, refine, reference=reference, symmetry=symmetry)
+        refine = form(start, referenceVolume=(volume, "outputVolume"))
+        self.job("refine", label, start, refine, reference=reference, symmetry=symmetry)
 
     def classes(self, count: int) -> None:
         """Real class averages, repeated. Which ones are called good does not bear on the time."""
@@ -111,7 +111,7 @@ def interfaces(work: Path, seed: int) -> None:
     unit(work, seed)
     large, bench = scenario(work, "two_state --box 128 --particles 20000", seed), Bench(work / "interfaces")
     bench.particles("β-galactosidase, D2", BETAGAL.with_name("particles_posed.star"), BETAGAL, BETAGAL_MAP, "D2")
-    files = (large / name for name in ("particles.star", "unaligned.star", "reference.mrc"))
+    files = (large / name for name in ("particles.star", "particles.star", "reference.mrc"))
     bench.particles("20,000 of box 128, C1", *files, "C1")
     for count in (50, 1000):
         bench.classes(count)

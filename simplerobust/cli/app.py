@@ -1,5 +1,7 @@
 """One command for each job."""
 
+import atexit
+import gc
 import inspect
 import os
 import sys
@@ -67,6 +69,9 @@ def _fail(message: str, code: int) -> NoReturn:
 def main(arguments: list[str] | None = None) -> None:
     # Jobs run their own threads. Said before NumPy loads, this also spares BLAS starting its own.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if arguments is None:  # the process is ours: spare it searching the libraries' objects for garbage, now and at exit
+        gc.set_threshold(50_000)
+        atexit.register(gc.freeze)
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, callback=_root)
     groups = {"": app, "cavg": typer.Typer(help="Select good 2D class averages.")}
     app.add_typer(groups["cavg"], name="cavg")

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -16,29 +15,33 @@ import numpy as np
 from simplerobust.core.imaging.lattice import Lattice, locate, look_ahead, scratch
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.kernels.jit import kernel
-from simplerobust.core.kernels.simd import add_at, load4, load8
+from simplerobust.core.kernels.simd import add_at, joined, load4, load8, vector4
 from simplerobust.core.types import Array
 
 _F = np.float32
 # Samples inserted for a whole batch before the next ones, so that a thin shell of the grid stays in the cache.
-_BAND = 256
+_BAND = 512
 _POOLED_SAMPLES = 2**22
 
 Slices = tuple[Array, Array, Array, Array]  # the arguments of `NormalEquations.add`
 
 
 @kernel
-def _spread(grid: Array, at: int, value: Any, x: np.float32, y: np.float32, z: np.float32) -> None:
-    """Share some channels of one sample among the corners of its cell."""
-    channels = grid.shape[3]
-    row = channels * grid.shape[2]
+def _spread_yz(grid: Array, at: int, value: Any, y: np.float32, z: np.float32) -> None:
+    row = grid.shape[3] * grid.shape[2]
     far = value * z
     for layer, start in ((value - far, at), (far, at + row * grid.shape[1])):
         upper = layer * y
-        for line, corner in ((layer - upper, start), (upper, start + row)):
-            right = line * x
-            add_at(grid, corner, line - right)
-            add_at(grid, corner + channels, right)
+        add_at(grid, start, layer - upper)
+        add_at(grid, start + row, upper)
+
+
+@kernel
+def _spread(grid: Array, at: int, value: Any, x: np.float32, y: np.float32, z: np.float32) -> None:
+    """Share some channels of one sample among the corners of its cell."""
+    right = value * x
+    _spread_yz(grid, at, value - right, y, z)
+    _spread_yz(grid, at + grid.shape[3], right, y, z)
 
 
 @kernel
@@ -56,23 +59,38 @@ def _insert(grid: Array, node: Array, place: Array, values: Array) -> None:
 
 
 @kernel
+def _insert_single(
+    grid: Array, node: Array, place: Array, real: Array, imag: Array, weight: Array, moment: float
+) -> None:
+    """For one volume, two neighbours along x fit one register."""
+    for s in range(len(node)):
+        look_ahead(grid, node, s)
+        value = vector4(real[s], imag[s] * place[3, s], weight[s] * moment, _F(0))
+        right = value * place[0, s]
+        _spread_yz(grid, 4 * node[s], joined(value - right, right), place[1, s], place[2, s])
+
+
+@kernel
 def _backproject(
     grid: Array, oversampling: float, rotations: Array, k: Array, data: Array, weights: Array, moments: Array
 ) -> None:
     volumes = data.shape[1]
-    band = _BAND * 4 if volumes == 1 else _BAND
+    band = _BAND if volumes == 1 else _BAND // 2
     for first in range(0, k.shape[1], band):
         count = min(band, k.shape[1] - first)
         node, place = scratch(count)
         values = np.zeros((count, grid.shape[3]), _F)
         for i in range(len(rotations)):
             locate(rotations[i], k, first, oversampling, grid.shape[2] - 1, node, place)
+            weight = weights[i, first:]
+            if volumes == 1:
+                _insert_single(grid, node, place, data[i, 0, 0, first:], data[i, 0, 1, first:], weight, moments[i, 0])
+                continue
             for q in range(volumes):
                 real, imag = data[i, q, 0, first:], data[i, q, 1, first:]
                 for s in range(count):
                     values[s, 2 * q] = real[s]
                     values[s, 2 * q + 1] = imag[s] * place[3, s]
-            weight = weights[i, first:]
             for m in range(moments.shape[1]):
                 moment = moments[i, m]
                 for s in range(count):
@@ -179,12 +197,22 @@ class NormalEquations:
 
     def add_all(self, batches: Iterable[Slices]) -> None:
         """Insert small batches together, where enough slices to cover a shell fit in memory; see `_BAND`."""
-        samples, batches = self.lattice.samples, iter(batches)
-        wanted = 4 * samples.radius
-        for first in batches:
-            count = wanted // len(first[0]) if wanted * samples.size * self.volumes < _POOLED_SAMPLES else 1
-            pool = [first, *islice(batches, max(0, count - 1))]
-            self.add(*(first if len(pool) == 1 else map(np.concatenate, zip(*pool, strict=True))))
+        samples, pool, filled = self.lattice.samples, None, 0
+        room = 4 * samples.radius
+        for slices in batches:
+            count = len(slices[0])
+            if 2 * count > room or room * samples.size * self.volumes > _POOLED_SAMPLES:
+                self.add(*slices)
+                continue
+            pool = pool or [np.empty((room, *part.shape[1:]), part.dtype) for part in slices]
+            if filled + count > room:
+                self.add(*(part[:filled] for part in pool))
+                filled = 0
+            for part, values in zip(pool, slices, strict=True):
+                part[filled : filled + count] = values
+            filled += count
+        if pool:
+            self.add(*(part[:filled] for part in pool))
 
     def solve(self, ridge: Array | float = 1e-3, keep: int | None = None) -> Array:
         """The first `keep` volumes, `(keep, box, box, box)` on the lattice's box.

@@ -97,7 +97,7 @@ def look_ahead(grid: Array, node: Array, s: int) -> None:
     channels = grid.shape[3]
     row = channels * grid.shape[2]
     plane = row * grid.shape[1]
-    at = node[min(s + 12, len(node) - 1)] * channels + channels
+    at = node[min(s + 16, len(node) - 1)] * channels + channels
     prefetch(grid, at)
     prefetch(grid, at + row)
     prefetch(grid, at + plane)

@@ -54,6 +54,25 @@ load4, load8 = _loader(4), _loader(8)
 
 
 @intrinsic
+def vector4(_typing: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        vector = context.get_value_type(signature.return_type)(ir.Undefined)
+        for index, value in enumerate(args):
+            vector = builder.insert_element(vector, value, _INT(index))
+        return vector
+
+    return _Vector(4)(*[types.float32] * 4), emit
+
+
+@intrinsic
+def joined(_typing: Any, low: Any, high: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.shuffle_vector(*args, ir.VectorType(_INT, 8)(list(range(8))))
+
+    return _Vector(8)(_Vector(4), _Vector(4)), emit
+
+
+@intrinsic
 def add_at(_typing: Any, array: Any, offset: Any, vector: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
         address = _address(context, builder, signature, args, args[2].type)

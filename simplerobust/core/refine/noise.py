@@ -14,7 +14,7 @@ from simplerobust.core.passes import Workers, partition
 from simplerobust.core.refine.device import open_device
 from simplerobust.core.types import Array
 
-_SAMPLE = 1000  # particles that measure a spectrum
+_SAMPLE = (250, 1000)  # particles that measure a spectrum: fewer of a large box, whose shells hold more samples
 _SAMPLE_PER_GROUP = 50
 _OUTLIER_POWER = 3
 _POOLED_WEIGHT = 5  # a small group leans on the pooled spectrum as on this many particles
@@ -46,7 +46,7 @@ class Noise:
 
 def _sample(particles: Particles, rows: Array) -> Array:
     """Some of `rows`, with every optics group among them."""
-    chosen = [rows[spread_rows(len(rows), _SAMPLE)]]
+    chosen = [rows[spread_rows(len(rows), int(np.clip(64000 // particles.box, *_SAMPLE)))]]
     for group in range(particles.optics_group.max() + 1):
         members = rows[particles.optics_group[rows] == group]
         chosen.append(members[spread_rows(len(members), _SAMPLE_PER_GROUP)])

@@ -20,7 +20,7 @@ from simplerobust.core.refine.device import open_device
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
-_BATCH_SAMPLES = 2**17
+_BATCH_SAMPLES = 2**18
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,10 @@ def _weighted(particles: Particles, noise: Noise, samples: Disc, batch: Insertio
     if len(noise.variance) > 1:
         gain *= noise.balance(groups, samples)
     data = translated(spectra, samples, batch.poses.shifts, gain)[:, None]
-    return batch.poses.rotations, data * batch.first[:, :, None, None].astype(np.float32), gain * ctf, batch.second
+    if batch.first.shape[1] > 1 or (batch.first != 1).any():
+        data = data * batch.first[:, :, None, None].astype(np.float32)
+    gain *= ctf
+    return batch.poses.rotations, data, gain, batch.second
 
 
 def _insert(
