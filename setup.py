@@ -39,7 +39,6 @@ setup(
     ],
     extras_require={
         "cluster": CLUSTER,
-        "gpu": ["numba-cuda[cu13]>=0.30"],
         "dev": [
             *CLUSTER,
             *("pytest", "pytest-xdist", "hypothesis", "starfile>=0.5.13", "ruff", "mypy", "import-linter"),

@@ -1,4 +1,4 @@
-"""Print the manual's timings, one process at a time. The parts that need a GPU run only when they are named."""
+"""Print the manual's timings, one process at a time."""
 
 import subprocess
 import sys
@@ -19,8 +19,6 @@ _FUNCTIONS = {
     "threads": "scale.threads",
     "box": "scale.box",
     "kernels": "kernels.kernels",
-    "gpu-operations": "gpu.operations",
-    "gpu-jobs": "gpu.jobs",
 }
 _SCRIPTS = {"star": "large_inputs", "classes": "classes", "protocol": "scipion_overhead"}
 
@@ -32,7 +30,7 @@ def _function(name: str) -> Callable[[Path, int], None]:
 
 if __name__ == "__main__":
     parts = _FUNCTIONS | _SCRIPTS
-    arguments = parse(__doc__, parts, [part for part in parts if not part.startswith("gpu")])
+    arguments = parse(__doc__, parts)
     for part in arguments.parts:
         if part in _SCRIPTS:
             subprocess.run([sys.executable, "-m", f"benchmarks.{_SCRIPTS[part]}"], cwd=CHECKOUT, check=True)

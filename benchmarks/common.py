@@ -74,13 +74,13 @@ def simulated(work: Path, box: int, count: int, seed: int, snr: float | None = N
     return folder
 
 
-def best_seconds(function: Callable[[], object], clock: Callable[[], float] = time.process_time) -> float:
+def best_seconds(function: Callable[[], object]) -> float:
     """The least of three calls, after one that compiles."""
     times = []
     for _ in range(4):
-        start = clock()
+        start = time.process_time()
         function()
-        times.append(clock() - start)
+        times.append(time.process_time() - start)
     return min(times[1:])
 
 
@@ -100,9 +100,9 @@ def print_table(title: str, rows: list[dict[str, str]]) -> None:
         print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip(), flush=True)
 
 
-def parse(description: str | None, parts: Collection[str], usual: list[str] | None = None) -> argparse.Namespace:
+def parse(description: str | None, parts: Collection[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    parser.add_argument("--parts", nargs="+", choices=parts, default=usual or list(parts))
+    parser.add_argument("--parts", nargs="+", choices=parts, default=list(parts))
     parser.add_argument("--seed", type=int, default=201, help="the first seed")
     parser.add_argument("--work", type=Path, default=CHECKOUT / "runs/benchmarks", help="folder for sets and runs")
     arguments = parser.parse_args()

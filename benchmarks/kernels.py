@@ -15,13 +15,13 @@ from threadpoolctl import threadpool_limits
 from benchmarks.common import best_seconds, print_table, simulated
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import direction_angles, from_euler, random_rotations
 from simplerobust.core.imaging.spectra import disc, to_spectra
 from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.coarse import CoarseSearch
-from simplerobust.core.refine.device import Device, open_device
-from simplerobust.core.refine.polish import Batch, Priors
+from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.simulate.molecule import Molecule, render
 from simplerobust.formats.particles import read_particles
 
@@ -29,13 +29,13 @@ _C1 = point_group("C1")
 
 
 class Workload:
-    """The device's operations on noisy images, in all shells and in random directions."""
+    """The kernels' work on noisy images, in all shells and in random directions."""
 
     def __init__(self, box: int, seed: int, count: int) -> None:
         rng = np.random.default_rng(seed)
         self.lattice, self.rotations = Lattice(disc(box, box), 1.5), random_rotations(rng, count)
         self.grid = self.lattice.transform(render(Molecule.grow(rng).atoms(0), box, 256 / box))
-        slices = open_device("cpu").project(self.lattice, self.grid, self.rotations)
+        slices = project(self.lattice, self.grid, self.rotations)
         ones = np.ones_like(slices[:, 0])
         amplitude = ones * (self.lattice.samples.shell > 0) * np.float32(20 / np.linalg.norm(slices[0, :, 1:]))
         self.arrays = slices * amplitude[:, None] + rng.standard_normal(slices.shape, np.float32), ones, amplitude
@@ -44,28 +44,21 @@ class Workload:
         self.priors, samples = Priors(0.3, box / 30, 0.2), disc(box, 16)
         views, weight = direction_angles(_C1.directions(9.0)), np.square(amplitude[0, : samples.size])
         self.search = CoarseSearch(self.lattice, self.grid, samples, weight, views, 9.0, self.priors)
-        self.low = [np.ascontiguousarray(array[..., : samples.size]) for array in self.arrays]
-        self.equations, self.repeats = NormalEquations(self.lattice, _C1), 8
-        self.counts = dict.fromkeys(self.operations(), count) | {"back-projection": self.repeats * count}
+        self.equations = NormalEquations(self.lattice, _C1)
 
-    def operations(self) -> dict[str, Callable[[Device], object]]:
-        lattice, grid, count = self.lattice, self.grid, len(self.rotations)
-        slices = self.rotations, self.arrays[0][:, None], self.arrays[1], np.ones((count, 1, 1))
-
-        def new(arrays: list[np.ndarray]) -> Batch:
-            return Batch(*(array[:] for array in arrays))  # so that a GPU fetches them again
-
+    def operations(self) -> dict[str, Callable[[], object]]:
+        lattice, grid, count, batch = self.lattice, self.grid, len(self.rotations), Batch(*self.arrays)
+        slices = self.rotations, batch.spectra[:, None], batch.whitening, np.ones((count, 1, 1))
+        rows = np.arange(count)
         return {
-            "projection": lambda on: on.project(lattice, grid, self.rotations),
-            "global search": lambda on: on.peaks(self.search, new(self.low), np.arange(count)),
-            "local steps": lambda on: on.polish(
-                self.starts, new(self.arrays), lattice, grid, lattice.samples, self.priors, 4
-            ),
-            "back-projection": lambda on: on.backproject(self.equations, [slices] * self.repeats),
+            "projection": lambda: project(lattice, grid, self.rotations),
+            "global search": lambda: self.search.peaks(batch, rows),
+            "local steps": lambda: polish(self.starts[rows], batch, lattice, grid, lattice.samples, self.priors, 4),
+            "back-projection": lambda: self.equations.add(*slices),
         }
 
     def search_flops(self) -> float:
-        search, (harmonics, width, views) = self.search, self.search.templates.shape
+        search, (harmonics, width, _), views = self.search, self.search.blocks[0].shape, len(self.search.views)
         each_shift = search.samples.size * harmonics * width + harmonics * views * (2 * width + len(search.psi))
         return 2.0 * len(search.shifts) * each_shift
 
@@ -100,10 +93,7 @@ def kernels(work: Path, seed: int) -> None:
             bare = best_seconds(lambda images=images: all(ducc0.fft.r2c(image).size for image in images))
             add("spectra", box, best_seconds(partial(to_spectra, images, disc(box, box))) / 256, bare / 256, "FFT")
             load = Workload(box, seed, 256)
-            seconds = {
-                name: best_seconds(partial(operation, open_device("cpu"))) / load.counts[name]
-                for name, operation in load.operations().items()
-            }
+            seconds = {name: best_seconds(operation) / 256 for name, operation in load.operations().items()}
             # A sample's cell lies in four lines of memory, each of 64 bytes.
             cells = load.lattice.samples.size * 4 * 64 / bandwidth
             add("projection", box, seconds["projection"], cells, "memory")

@@ -90,7 +90,6 @@ class Workers:
     def __init__(self, threads: int = 1, progress: Progress | None = None) -> None:
         self.threads = threads
         self.progress = progress or Progress()
-        self.device = "cpu"
         self.partitions: int | None = None  # of each sum; by default the data decide
         self.grid_bytes = 8 * 2**30  # for the statistics of all sums that are under way
         self.iteration = 0  # of the refinement, for the manifests

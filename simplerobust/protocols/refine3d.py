@@ -92,10 +92,6 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         )
         form.addParallelSection(threads=4, mpi=0)
 
-    def getGpuList(self) -> list[int]:
-        # A queue is asked for as many cards as this lists.
-        return [0] * (self.getEnumText("device") == "cuda")
-
     def _maps(self) -> dict[str, objects.Volume]:
         shown = self._fields.shown(self)
         return {name: value.get() for name, value in shown.items() if is_map(self._fields.settings[name])}

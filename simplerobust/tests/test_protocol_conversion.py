@@ -183,13 +183,10 @@ class TestSimplerobustForms(ProjectTest):
         assert fields(task=FIXED_POSES) - fields() == {"symmetryExpand"}
         assert {"neigs", "lp"} <= fields(embedding=1) - fields() and "maxModes" not in fields(embedding=1)
         assert fields(scheduler="slurm") - fields() == {"workers", "workerThreads", "workerMemory", "slurmOptions"}
-        assert {"device", "memory", "scratch", "scheduler", "partitions"} <= fields(task=FIXED_POSES)
+        assert {"memory", "scratch", "scheduler", "partitions"} <= fields(task=FIXED_POSES)
         assert fields(objfunDen=True) - fields() == {"objfunDenW"}
         assert "objfunDenW" not in fields(objfunDen=True, embedding=1)
         assert {"allBasins", "focusMask", "robustRecStart", "kNn"} <= fields() - fields(robustRec=1)
-
-    def test_a_queue_is_asked_for_a_gpu_only_if_one_is_used(self):
-        assert [len(self.form(FlexDominantRefine3D, device=device).getGpuList()) for device in (0, 1)] == [0, 1]
 
     def test_stored_choices_keep_their_meaning(self):
         """A project stores a choice by its position, so a list may only grow at its end."""
@@ -201,7 +198,6 @@ class TestSimplerobustForms(ProjectTest):
             "embedding": "low_rank pixel_graph",
             "estimator": "local_linear responsibility",
             "density": "deconvolved graph",
-            "device": "cpu cuda",
             "bandwidthMode": "ferguson median",
         }.items():
             assert " ".join(protocol.getParam(name).choices).startswith(stored)

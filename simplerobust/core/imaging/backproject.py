@@ -173,10 +173,6 @@ def grid_bytes(lattice: Lattice, volumes: int) -> int:
     return 4 * math.prod(lattice.shape) * channel_count(volumes)
 
 
-def lower_triangles(moments: Array) -> Array:
-    return np.ascontiguousarray(moments[:, np.tri(moments.shape[1], dtype=bool)], _F)
-
-
 class NormalEquations:
     """Additive statistics of a least-squares fit of `volumes` volumes to central slices."""
 
@@ -190,7 +186,7 @@ class NormalEquations:
 
     def add(self, rotations: Array, data: Array, weights: Array, moments: Array) -> None:
         """Insert `data` `(n, Q, 2, samples)`, and `weights` `(n, samples)` times `moments` `(n, Q, Q)`."""
-        lower = lower_triangles(moments)
+        lower = np.ascontiguousarray(moments[:, np.tri(self.volumes, dtype=bool)], _F)
         for coset in self.group.cosets:
             mates = np.ascontiguousarray(rotations @ coset, _F)
             _backproject(self.grid, self.lattice.oversampling, mates, self.lattice.samples.k, data, weights, lower)

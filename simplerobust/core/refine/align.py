@@ -16,9 +16,8 @@ from simplerobust.core.particles import Particles, spread_rows
 from simplerobust.core.passes import Workers, partition
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.coarse import CoarseSearch
-from simplerobust.core.refine.device import open_device
 from simplerobust.core.refine.noise import Noise
-from simplerobust.core.refine.polish import Batch, Priors
+from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.types import Array
 
 Blend = Callable[[Array, Array], None]  # changes the spectra of some rows before they are scored
@@ -85,10 +84,8 @@ class Aligner:
         # The last few are the hard ones, and can afford a wider range of shifts.
         wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
         coarse = self.coarse_search(wide, rng) if lost[rows].any() else None
-        update = _Update(
-            self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group, workers.device
-        )
-        size = np.clip(2**19 // self.lattice.samples.size, 16, 128) * open_device(workers.device).batch_factor
+        update = _Update(self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group)
+        size = np.clip(2**19 // self.lattice.samples.size, 16, 128)
         batches = partition(rows, int(size))
         found = workers.map(update, self.particles, batches, lambda batch: (batch, known[batch], lost[batch]))
         for batch, candidates in zip(batches, found, strict=True):
@@ -107,7 +104,6 @@ class _Update:
     blend: Blend | None
     diameter: float
     group: PointGroup
-    device: str
 
     def __call__(self, particles: Particles, rows: Array, candidates: Candidates, lost: Array) -> Candidates:
         samples = self.lattice.samples
@@ -123,16 +119,14 @@ class _Update:
     def _polished(
         self, candidates: Candidates, batch: Batch, samples: Disc, steps: int, slots: int, drop: float
     ) -> Candidates:
-        candidates = open_device(self.device).polish(
-            candidates, batch, self.lattice, self.grid, samples, self.priors, steps
-        )
+        polish(candidates, batch, self.lattice, self.grid, samples, self.priors, steps)
         distinct_degrees = max(4.0, 0.6 * _STEP_TIMES_WAVES / (samples.radius * self.diameter))
         return candidates.pruned(slots, drop, distinct_degrees, self.group)
 
     def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array) -> Candidates:
         """Follow the coarse peaks to higher resolution, dropping the hopeless on the way."""
         found = Candidates.empty(len(batch.spectra), _STARTS)
-        found[rows] = coarse.candidates(*open_device(self.device).peaks(coarse, batch, rows), _STARTS, self.group)
+        found[rows] = coarse.candidates(*coarse.peaks(batch, rows), _STARTS, self.group)
         for factor, steps, slots, drop in _STAGES:
             radius = min(self.lattice.samples.radius, round(factor * coarse.samples.radius))
             found = self._polished(found, batch, disc(coarse.samples.box, radius), steps, slots, drop)

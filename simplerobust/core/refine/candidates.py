@@ -44,9 +44,6 @@ class Candidates:
         for mine, theirs in zip(self._arrays(), other._arrays(), strict=True):
             mine[index] = theirs
 
-    def copy(self) -> Candidates:
-        return Candidates(*(array.copy() for array in self._arrays()))
-
     def joined(self, other: Candidates) -> Candidates:
         """The slots of both."""
         return Candidates(*(np.concatenate(pair, axis=1) for pair in zip(self._arrays(), other._arrays(), strict=True)))

@@ -75,8 +75,7 @@ class CoarseSearch:
         # Views go in blocks whose scores fit the cache, and harmonics in the order even, odd.
         m = np.r_[0:count:2, 1:count:2]
         size = max(32, _BLOCK_SCORES // (len(self.psi) * len(self.shifts)) // 16 * 16)
-        self.templates = np.ascontiguousarray(templates[m])
-        self.blocks = [self.templates[:, :, at : at + size].copy() for at in range(0, len(views), size)]
+        self.blocks = [np.ascontiguousarray(templates[m, :, at : at + size]) for at in range(0, len(views), size)]
 
         # By Friedel symmetry, even harmonics see only an image's real part and odd ones its imaginary part.
         self.basis, self.turns = [], []
@@ -108,7 +107,7 @@ class CoarseSearch:
     def peaks(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
         """The `PEAKS` best (psi, shift, view) of some rows of a batch, and their scores."""
         size, shifts = self.samples.size, len(self.shifts)
-        count, width = self.templates.shape[:2]
+        count, width = self.blocks[0].shape[:2]
         gains, power = self.weighted(batch, rows)
         left = np.empty((len(rows), count, 2 * shifts, width), _F)
         for part in partition(np.arange(len(rows)), 8):

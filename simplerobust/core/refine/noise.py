@@ -8,10 +8,10 @@ from functools import partial
 import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice
+from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.spectra import Disc, disc, translated
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers, partition
-from simplerobust.core.refine.device import open_device
 from simplerobust.core.types import Array
 
 _SAMPLE = (250, 1000)  # particles that measure a spectrum: fewer of a large box, whose shells hold more samples
@@ -82,12 +82,12 @@ def image_noise(particles: Particles, workers: Workers) -> Noise:
 
 
 def _residual_power(
-    lattice: Lattice, grid: Array, device: str, particles: Particles, rows: Array, poses: Poses, contrast: Array
+    lattice: Lattice, grid: Array, particles: Particles, rows: Array, poses: Poses, contrast: Array
 ) -> Array:
     samples = lattice.samples
     ctf = particles.transfer(rows, samples) * contrast[:, None].astype(np.float32)
     centred = translated(particles.spectra(rows, samples), samples, poses.shifts, np.ones_like(ctf))
-    residual = centred - ctf[:, None] * open_device(device).project(lattice, grid, poses.rotations)
+    residual = centred - ctf[:, None] * project(lattice, grid, poses.rotations)
     return samples.shell_means(np.square(residual).mean(axis=1))
 
 
@@ -102,7 +102,7 @@ def residual_noise(
     workers: Workers,
 ) -> Noise:
     """The power that a map leaves unexplained in `rows`. Shells beyond the lattice stay as they were."""
-    rows, task = _sample(particles, rows), partial(_residual_power, lattice, grid, workers.device)
+    rows, task = _sample(particles, rows), partial(_residual_power, lattice, grid)
     parts = workers.map(task, particles, partition(rows, 64), lambda batch: (batch, poses[batch], contrast[batch]))
     power, variance = np.concatenate(list(parts)).astype(float), previous.variance.copy()
     groups = particles.optics_group[rows]

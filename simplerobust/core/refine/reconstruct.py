@@ -16,7 +16,6 @@ from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.manifest import Origin
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.passes import Summation, Workers, partition
-from simplerobust.core.refine.device import open_device
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
@@ -75,11 +74,11 @@ def _weighted(particles: Particles, noise: Noise, samples: Disc, batch: Insertio
 
 
 def _insert(
-    noise: Noise, lattice: Lattice, group: PointGroup, volumes: int, device: str, particles: Particles,
+    noise: Noise, lattice: Lattice, group: PointGroup, volumes: int, particles: Particles,
     pieces: Iterable[tuple[Insertions]],
 ) -> NormalEquations:  # fmt: skip
     equations = NormalEquations(lattice, group, volumes)
-    open_device(device).backproject(equations, (_weighted(particles, noise, lattice.samples, *each) for each in pieces))
+    equations.add_all(_weighted(particles, noise, lattice.samples, *each) for each in pieces)
     return equations
 
 
@@ -92,7 +91,7 @@ def accumulate(
     particles: Particles, insertions: Insertions, noise: Noise, lattice: Lattice, group: PointGroup, workers: Workers
 ) -> NormalEquations:
     volumes = insertions.first.shape[1]
-    task = partial(_insert, noise, lattice, group, volumes, workers.device)
+    task = partial(_insert, noise, lattice, group, volumes)
     size = int(np.clip(_BATCH_SAMPLES // (lattice.samples.size * volumes), 16, 128))
     batches = partition(np.arange(len(insertions)), size)
     costs = partition_size(lattice), grid_bytes(lattice, volumes)

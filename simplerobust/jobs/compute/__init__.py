@@ -1,1 +1,1 @@
-"""Where and how a 3D job computes: its device, cluster, memory and scratch disk."""
+"""Where and how a 3D job computes: its cluster, memory and scratch disk."""

@@ -52,8 +52,6 @@ def _sbatch_options(settings: ComputeSettings) -> list[str]:
         raise InputError(f"--slurm-options {text!r}: {str(error).lower()}.") from error
     if not all(word.isprintable() for word in words) or (words and not words[0].startswith("-")):
         raise InputError(f"--slurm-options must be options of sbatch, such as --partition=cpu, not {text!r}.")
-    if settings.device == "cuda" and not any(word.startswith(("--gpus", "--gres", "-G")) for word in words):
-        words.append("--gpus=1")
     return [shlex.join(words)] if words else []
 
 

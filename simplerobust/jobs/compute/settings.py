@@ -12,11 +12,6 @@ _slurm = partial(_compute, only_with=("scheduler", "slurm"))
 
 @dataclass(frozen=True, kw_only=True)
 class ComputeSettings(Declared):
-    device: str = _compute(
-        "Where to project, score poses and back-project: cuda is the first visible NVIDIA GPU.",
-        "cpu",
-        choices=("cpu", "cuda"),
-    )
     memory: float | None = _compute(
         "Most memory to use on this machine; by default, up to what is free.", None, unit="GiB", limits=(0.1, 100000)
     )

@@ -22,27 +22,15 @@ def scratch_folder(settings: ComputeSettings, output: Path) -> Path:
     return settings.scratch.absolute() / f"simplerobust_{hashlib.sha256(bytes(output.resolve())).hexdigest()[:16]}"
 
 
-def _require_extra(flag: str, extra: str, *modules: str) -> None:
-    if not all(map(find_spec, modules)):
-        raise InputError(f'{flag} needs the extra "{extra}": in the package\'s folder, run pip install ".[{extra}]".')
-
-
-def _check_gpu() -> None:
-    _require_extra("--device cuda", "gpu", "numba_cuda")
-    from numba import cuda
-
-    if not cuda.is_available():
-        raise InputError("--device cuda found no NVIDIA GPU with a working driver: check nvidia-smi.")
-
-
 def _workers(settings: ComputeSettings, scratch: Path, threads: int, progress: Progress) -> Workers:
     if settings.workers and settings.scheduler not in ("local", "slurm"):
         raise InputError("--workers applies only with --scheduler local or slurm.")
-    if settings.device == "cuda" and settings.scheduler in (None, "local"):
-        _check_gpu()
     if settings.scheduler is None:
         return Workers(threads, progress)
-    _require_extra("--scheduler", "cluster", "distributed", "dask_jobqueue", "cryptography")
+    if not all(map(find_spec, ("distributed", "dask_jobqueue", "cryptography"))):
+        raise InputError(
+            '--scheduler needs the extra "cluster": in the package\'s folder, run pip install ".[cluster]".'
+        )
     from simplerobust.jobs.compute.cluster import ClusterWorkers
     from simplerobust.jobs.compute.launch import connector
 
@@ -53,7 +41,7 @@ def _workers(settings: ComputeSettings, scratch: Path, threads: int, progress: P
 def started(settings: ComputeSettings, output: Path, threads: int, progress: Progress) -> Iterator[Workers]:
     scratch = scratch_folder(settings, output)
     workers = _workers(settings, scratch, threads, progress)
-    workers.device, workers.partitions = settings.device, settings.partitions
+    workers.partitions = settings.partitions
     if settings.scratch and not settings.scratch.is_dir():
         raise InputError(f"--scratch {settings.scratch} is not a folder.")
     shutil.rmtree(scratch, ignore_errors=True)
