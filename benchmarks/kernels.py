@@ -13,6 +13,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from benchmarks.common import best_seconds, print_table, simulated
+from benchmarks.projection import BOX, projection
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
@@ -74,17 +75,18 @@ def _read_cold(path: Path, read: Callable[[], object]) -> float:
 
 
 def kernels(work: Path, seed: int) -> None:
-    rng, rows = np.random.default_rng(seed), []
+    rng, rows, measured = np.random.default_rng(seed), [], {}
     square, large = rng.random((1500, 1500), np.float32), np.ones((2, 2**26), np.float32)
     with threadpool_limits(1):
         flops = 2 * 1500**3 / best_seconds(lambda: square @ square)
         bandwidth = 2 * large[0].nbytes / best_seconds(lambda: np.copyto(*large))
 
         def add(name: str, box: int, seconds: float, least: float, limit: str) -> None:
+            measured[name] = seconds
             cells = name, str(box), f"{1e6 * seconds:.0f}", f"{1e6 * least:.0f}", limit
             rows.append(dict(zip(("Kernel", "Box", "Measured", "Limit", "Set by"), cells, strict=True)))
 
-        for box in (128, 256, 400):
+        for box in (128, 256, BOX):
             stack = simulated(work, box, 256, seed) / "posed.mrcs"
             particles = read_particles(stack.with_suffix(".star")).particles
             read = partial(particles.read, particles.ids)
@@ -102,3 +104,4 @@ def kernels(work: Path, seed: int) -> None:
             add("global search", box, seconds["global search"], load.search_flops() / flops, "matrix product")
     rates = f"One core does {flops / 1e9:.0f} GFLOP/s and moves {bandwidth / 1e9:.0f} GB/s."
     print_table(f"Microseconds per particle. {rates}", sorted(rows, key=lambda row: row["Kernel"]))
+    projection(measured)
