@@ -10,7 +10,7 @@ import numpy as np
 
 from simplerobust.core.imaging.optics import Optics
 from simplerobust.core.imaging.spectra import Disc, disc
-from simplerobust.core.passes import partition
+from simplerobust.core.passes import image_batches
 from simplerobust.core.types import Array
 
 _READ_BYTES = 4 * 2**20
@@ -85,7 +85,7 @@ class Particles:
         if self.cache and samples.size <= self.cache.samples.size:
             return self.cache.read(rows, samples.size)
         wanted, repeats = np.unique(rows, return_inverse=True)
-        batches = partition(wanted, _READ_BYTES // (4 * self.box**2))
+        batches = image_batches(wanted, _READ_BYTES // (4 * self.box**2))
         parts = [self._transformed(batch, samples) for batch in batches]
         spectra = parts[0] if len(parts) == 1 else np.concatenate(parts)
         return spectra if np.array_equal(wanted, rows) else spectra[repeats]

@@ -24,7 +24,7 @@ from threadpoolctl import threadpool_limits
 
 from simplerobust.core.manifest import Manifest, Origin, Partial, Statistic, checked, make_partial
 from simplerobust.core.progress import Progress
-from simplerobust.core.types import Array
+from simplerobust.core.types import FFT_IMAGES, Array
 
 if TYPE_CHECKING:
     from simplerobust.core.particles import Particles
@@ -40,6 +40,12 @@ _SMALL_BYTES = 32 * 2**20
 def partition(rows: Array, size: int) -> list[Array]:
     """Cut `rows` into the fewest even pieces of at most `size`."""
     return np.array_split(rows, max(1, -(-len(rows) // max(1, size))))
+
+
+def image_batches(rows: Array, size: int) -> list[Array]:
+    """Batches of about `size` that the FFT takes without waste. A small remainder joins the last."""
+    size = max(1, size // FFT_IMAGES) * FFT_IMAGES
+    return np.split(rows, range(size, len(rows) - size // 4, size))
 
 
 def grouped(batches: Sequence[Array], count: int) -> list[Sequence[Array]]:

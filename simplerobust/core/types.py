@@ -5,3 +5,4 @@ from typing import Any
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+FFT_IMAGES = 16  # small images are transformed so many at once

@@ -1,6 +1,7 @@
 """MRC maps and image stacks."""
 
 import math
+import os
 import struct
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,13 @@ from simplerobust.formats.files import opened
 BOX_RANGE = (16, 1024)  # of particles; a map may be smaller
 _HEADER_BYTES = 1024
 _MODES = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
+
+
+def _fill(descriptor: int, buffer: memoryview, place: int) -> bool:
+    """One call for each run of images, since each hands over the GIL. A call reads at most 2 GiB."""
+    while buffer and (count := os.preadv(descriptor, [buffer], place)):
+        buffer, place = buffer[count:], place + count
+    return not buffer
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,8 +69,8 @@ class MrcFile:
         with opened(self.path) as file:
             for stop, number in enumerate(numbers, 1):
                 if stop == len(numbers) or numbers[stop] != number + 1:
-                    file.seek(self.offset + numbers[start] * section_bytes)
-                    if file.readinto(stored[start:stop]) < (stop - start) * section_bytes:  # type: ignore[attr-defined]
+                    place = self.offset + numbers[start] * section_bytes
+                    if not _fill(file.fileno(), stored[start:stop].reshape(-1).view(np.uint8).data, place):
                         raise InputError(f"{self.path} became shorter while it was being read.")
                     start = stop
         if stored is not out:

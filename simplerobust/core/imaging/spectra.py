@@ -7,7 +7,7 @@ import ducc0
 import numpy as np
 
 from simplerobust.core.kernels.jit import kernel
-from simplerobust.core.types import Array
+from simplerobust.core.types import FFT_IMAGES, Array
 
 _F = np.float32
 
@@ -73,12 +73,13 @@ def to_spectra(images: Array, samples: Disc) -> Array:
     """Spectra `(n, 2, samples)` of float32 images `(n, box, box)`."""
     out = np.empty((len(images), 2, samples.size), _F)
     # Always the same number at once, and whole vectors of them, or an image's last bits would depend on its batch.
-    step = 16 if samples.box < 100 else 1
+    step = FFT_IMAGES if samples.box < 200 else 1
+    transforms = np.empty((step, samples.box, samples.box // 2 + 1), np.complex64)
     for start in range(0, len(images), step):
         some = images[start : start + step]
         whole = some if len(some) == step else np.resize(some, (step, *some.shape[1:]))
-        transforms = ducc0.fft.r2c(whole, axes=(1, 2)).reshape(step, -1)
-        _pack(transforms[: len(some)], *_layout(samples), out[start : start + step])
+        ducc0.fft.r2c(whole, axes=(1, 2), out=transforms)
+        _pack(transforms.reshape(step, -1)[: len(some)], *_layout(samples), out[start : start + step])
     return out
 
 

@@ -13,7 +13,7 @@ from simplerobust.core.imaging.rotations import direction_angles, random_rotatio
 from simplerobust.core.imaging.spectra import Disc, disc
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.particles import Particles, spread_rows
-from simplerobust.core.passes import Workers, partition
+from simplerobust.core.passes import Workers, image_batches
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.coarse import CoarseSearch
 from simplerobust.core.refine.noise import Noise
@@ -85,8 +85,7 @@ class Aligner:
         wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
         coarse = self.coarse_search(wide, rng) if lost[rows].any() else None
         update = _Update(self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group)
-        size = np.clip(2**19 // self.lattice.samples.size, 16, 128)
-        batches = partition(rows, int(size))
+        batches = image_batches(rows, min(128, 2**19 // self.lattice.samples.size))
         found = workers.map(update, self.particles, batches, lambda batch: (batch, known[batch], lost[batch]))
         for batch, candidates in zip(batches, found, strict=True):
             known[batch] = candidates

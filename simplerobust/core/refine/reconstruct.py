@@ -15,7 +15,7 @@ from simplerobust.core.imaging.spectra import Disc, translated
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.manifest import Origin
 from simplerobust.core.particles import Particles, Poses
-from simplerobust.core.passes import Summation, Workers, partition
+from simplerobust.core.passes import Summation, Workers, image_batches
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
@@ -92,8 +92,7 @@ def accumulate(
 ) -> NormalEquations:
     volumes = insertions.first.shape[1]
     task = partial(_insert, noise, lattice, group, volumes)
-    size = int(np.clip(_BATCH_SAMPLES // (lattice.samples.size * volumes), 16, 128))
-    batches = partition(np.arange(len(insertions)), size)
+    batches = image_batches(np.arange(len(insertions)), min(128, _BATCH_SAMPLES // (lattice.samples.size * volumes)))
     costs = partition_size(lattice), grid_bytes(lattice, volumes)
     return workers.sum(Summation(task, particles, batches, lambda b: (insertions[b],), *costs, insertions.origin))
 
