@@ -25,7 +25,7 @@ GIB = 2**30
 # Measured with `benchmarks.scale`, and rounded up.
 _PROCESS = 0.4 * GIB  # the interpreter, its libraries and the compiled kernels
 _THREAD = 0.05 * GIB
-_PER_PARTICLE = {"reconstruct": 700, "dominant": 1500, "refine": 3000}  # bytes
+_PER_PARTICLE = {"reconstruct": 1200, "dominant": 2200, "refine": 3200}  # bytes
 _VOLUMES = {"reconstruct": 6, "dominant": 10, "refine": 14}  # alive beside the grids
 _ASSEMBLY_VOLUMES = 24
 _FLEX_SHELL = 18  # of a molecule that fills its box; a smaller one has more shells on a coarser lattice
