@@ -66,14 +66,6 @@ def unit(work: Path, seed: int) -> float:
     return statistics.median(timed(*command, cwd=folder).cpu for _ in range(3))
 
 
-def simulated(work: Path, box: int, count: int, seed: int, snr: float | None = None) -> Path:
-    """Two states in a field of 256 Å, from the package's own simulator. The set is made once."""
-    folder = work / "sets" / f"simulated_{box}_{count}_{seed}"
-    if not (folder / "reference.mrc").exists():
-        timed(sys.executable, "-m", "benchmarks.simulate", folder, box, count, seed, snr or 0.15 * (64 / box) ** 2)
-    return folder
-
-
 def best_seconds(function: Callable[[], object]) -> float:
     """The least of three calls, after one that compiles."""
     times = []

@@ -12,7 +12,7 @@ import ducc0
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from benchmarks.common import best_seconds, print_table, simulated
+from benchmarks.common import best_seconds, print_table
 from benchmarks.projection import BOX, projection
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
@@ -20,11 +20,12 @@ from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import direction_angles, from_euler, random_rotations
 from simplerobust.core.imaging.spectra import disc, to_spectra
 from simplerobust.core.imaging.symmetry import point_group
+from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.refine.coarse import CoarseSearch
 from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.simulate.molecule import Molecule, render
-from simplerobust.formats.particles import read_particles
+from simplerobust.formats.mrc import MrcFile, write_mrc
 
 _C1 = point_group("C1")
 
@@ -35,7 +36,7 @@ class Workload:
     def __init__(self, box: int, seed: int, count: int) -> None:
         rng = np.random.default_rng(seed)
         self.lattice, self.rotations = Lattice(disc(box, box), 1.5), random_rotations(rng, count)
-        self.grid = self.lattice.transform(render(Molecule.grow(rng).atoms(0), box, 256 / box))
+        self.grid = self.lattice.transform(resampled(render(Molecule.grow(rng).atoms(0), 64, 4.0), box))
         slices = project(self.lattice, self.grid, self.rotations)
         ones = np.ones_like(slices[:, 0])
         amplitude = ones * (self.lattice.samples.shell > 0) * np.float32(20 / np.linalg.norm(slices[0, :, 1:]))
@@ -87,9 +88,9 @@ def kernels(work: Path, seed: int) -> None:
             rows.append(dict(zip(("Kernel", "Box", "Measured", "Limit", "Set by"), cells, strict=True)))
 
         for box in (128, 256, BOX):
-            stack = simulated(work, box, 256, seed) / "posed.mrcs"
-            particles = read_particles(stack.with_suffix(".star")).particles
-            read = partial(particles.read, particles.ids)
+            stack = work / "noise.mrcs"
+            write_mrc(stack, rng.standard_normal((256, box, box), np.float32), 1.0, "noise", stack=True)
+            read = partial(MrcFile.open(stack).read, np.arange(256))
             add("reading", box, _read_cold(stack, read) / 256, _read_cold(stack, stack.read_bytes) / 256, "disk")
             images = read()
             bare = best_seconds(lambda images=images: all(ducc0.fft.r2c(image).size for image in images))
