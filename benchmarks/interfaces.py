@@ -54,7 +54,7 @@ class Bench:
         assert protocol.isFinished(), protocol.getErrorMessage()
         return protocol
 
-    def job(self, name: str, label: str, source: Path, protocol: Callable[[], object] | None, **values: Any) -> Path:
+    def job(self, name: str, label: str, source: Path, protocol: Callable[[], object] | None, /, **values: Any) -> Path:
         kind, output = (JOBS | CLASS_JOBS)[name], self.folder / name
         flags = [f"--{key.replace('_', '-')}" + f"={value}" * (value is not True) for key, value in values.items()]
         command = sys.executable, "-m", "simplerobust", *name.split("_"), source, *flags
