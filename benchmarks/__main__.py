@@ -13,12 +13,13 @@ _FUNCTIONS = {
     "relion-reconstruct-256": "versus_relion.reconstruct_256",
     "relion-dominant": "versus_relion.dominant_state",
     "relion-refine": "versus_relion.refinement",
-    "interfaces": "interfaces.interfaces",
     "start": "start.start",
     "particles": "scale.particles",
     "threads": "scale.threads",
     "box": "scale.box",
+    # These come last: they make this process large, and a child's peak memory starts from its parent's.
     "kernels": "kernels.kernels",
+    "interfaces": "interfaces.interfaces",
 }
 _SCRIPTS = {"star": "large_inputs", "classes": "classes", "protocol": "scipion_overhead"}
 

@@ -63,7 +63,6 @@ class Bench:
         self.rows.append({
             "Job": name.replace("_", " "), "Input": label, "Python": _seconds(partial(getattr(jobs, name), settings)),
             "Command line": f"{cost.cpu:.1f} / {cost.wall:.1f}", "Protocol": _seconds(protocol) if protocol else "none",
-            "GiB": f"{cost.memory:.2f}",
         })  # fmt: skip
         return output
 

@@ -11,7 +11,9 @@ from simplerobust.core.refine.reconstruct import partition_size
 PARTICLES, BOX, CORES = 10**7, 400, 32
 GLOBAL_ROUNDS, LOCAL_ROUNDS, SEARCHES = 2, 6, 2
 NODE_BYTES, FILE_SYSTEM_BYTES = 3e9, 40e9  # each second: a node's network, and the shared disk
-SERIAL_SECONDS = 0.4e-3  # for each particle, on the machine that runs the command; see docs/speed.rst
+SERIAL_SECONDS = (
+    0.4e-3  # for each particle, on the machine that runs the command: a refinement's idle time on two threads
+)
 
 
 def projection(seconds: dict[str, float]) -> None:
