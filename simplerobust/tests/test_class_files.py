@@ -221,7 +221,9 @@ def test_fuzz_metadata(file):
 
 def test_fuzz_analysis_tables(file):
     write_table(file, 0, 3)
-    fuzz(read_table, file.with_name("analysis.txt"), [file.read_bytes(), file.name.encode()])
+    fuzz(
+        lambda path: read_analyses([path], []), file.with_name("analysis.txt"), [file.read_bytes(), file.name.encode()]
+    )
 
 
 def test_fuzz_lists_of_classes(file):
