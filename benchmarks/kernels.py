@@ -54,8 +54,8 @@ class Workload:
         rows = np.arange(count)
         return {
             "projection": lambda: project(lattice, grid, self.rotations),
-            "global search": lambda: self.search.peaks(batch, rows),
-            "local steps": lambda: polish(self.starts[rows], batch, lattice, grid, lattice.samples, self.priors, 4),
+            "global search": lambda: self.search.candidates(batch, rows, 16, _C1),
+            "local step": lambda: polish(self.starts[rows], batch, lattice, grid, lattice.samples, self.priors, 1),
             "back-projection": lambda: self.equations.add(*slices),
         }
 
@@ -101,7 +101,7 @@ def kernels(work: Path, seed: int) -> None:
             cells = load.lattice.samples.size * 4 * 64 / bandwidth
             add("projection", box, seconds["projection"], cells, "memory")
             add("back-projection", box, seconds["back-projection"], 2 * cells, "memory")
-            add("local steps", box, seconds["local steps"], cells, "memory")
+            add("local step", box, seconds["local step"], cells, "memory")
             add("global search", box, seconds["global search"], load.search_flops() / flops, "matrix product")
     rates = f"One core does {flops / 1e9:.0f} GFLOP/s and moves {bandwidth / 1e9:.0f} GB/s."
     print_table(f"Microseconds per particle. {rates}", sorted(rows, key=lambda row: row["Kernel"]))

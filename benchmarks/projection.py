@@ -10,6 +10,7 @@ from simplerobust.core.refine.reconstruct import partition_size
 
 PARTICLES, BOX, CORES = 10**7, 400, 32
 GLOBAL_ROUNDS, LOCAL_ROUNDS, SEARCHES = 2, 6, 2
+STEPS = 4  # of each local search
 NODE_BYTES, FILE_SYSTEM_BYTES = 3e9, 40e9  # each second: a node's network, and the shared disk
 SERIAL_SECONDS = (
     0.4e-3  # for each particle, on the machine that runs the command: a refinement's idle time on two threads
@@ -23,7 +24,7 @@ def projection(seconds: dict[str, float]) -> None:
     compute = PARTICLES * (
         readings * seconds["spectra"]
         + GLOBAL_ROUNDS * seconds["global search"]
-        + (GLOBAL_ROUNDS + LOCAL_ROUNDS) * seconds["local steps"]
+        + (GLOBAL_ROUNDS + LOCAL_ROUNDS) * STEPS * seconds["local step"]
         + reconstructions * seconds["back-projection"]
     )
     images = readings * PARTICLES * 4 * BOX**2

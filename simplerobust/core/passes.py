@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from simplerobust.core.particles import Particles
 
 _T = TypeVar("_T")
+_U = TypeVar("_U")
 _S = TypeVar("_S", bound=Statistic)
 Piece = Callable[[Array], tuple[Any, ...]]  # of a batch. The first part has one entry for each particle.
 
@@ -118,6 +119,11 @@ class Workers:
     def both(self, job: Callable[..., _T], *arguments: Sequence[Any]) -> list[_T]:
         """Call `job` once for each half set, side by side, so that their serial steps overlap."""
         return list(self._drivers.map(job, *arguments))
+
+    def together(self, first: Callable[[], _T], second: Callable[[], _U]) -> tuple[_T, _U]:
+        """Call two unrelated functions side by side."""
+        one, other = self._drivers.submit(first), self._drivers.submit(second)
+        return one.result(), other.result()
 
     def each(self, function: Callable[[Array], _T], batches: Sequence[Array]) -> Iterator[_T]:
         """A function of each batch, in order, on this machine's threads."""

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
+from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 
 
@@ -18,3 +19,12 @@ def opened(path: Path, mode: str = "rb", encoding: str | None = None) -> Iterato
             yield file
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from error
+
+
+def fill_rows(path: Path, places: Array, rows: Array) -> None:
+    """Read each row of bytes from its place in the file."""
+    with opened(path) as file:
+        for place, row in zip(places.tolist(), rows, strict=True):
+            file.seek(place)
+            if file.readinto(row) < len(row):  # type: ignore[attr-defined]
+                raise InputError(f"{path} became shorter while it was being read.")

@@ -1,8 +1,8 @@
 """MRC maps and image stacks."""
 
 import math
-import os
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,18 +11,11 @@ import numpy as np
 
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
-from simplerobust.formats.files import opened
+from simplerobust.formats.files import fill_rows, opened
 
 BOX_RANGE = (16, 1024)  # of particles; a map may be smaller
 _HEADER_BYTES = 1024
 _MODES = {0: "i1", 1: "i2", 2: "f4", 6: "u2", 12: "f2"}
-
-
-def _fill(descriptor: int, buffer: memoryview, place: int) -> bool:
-    """One call for each run of images, since each hands over the GIL. A call reads at most 2 GiB."""
-    while buffer and (count := os.preadv(descriptor, [buffer], place)):
-        buffer, place = buffer[count:], place + count
-    return not buffer
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,18 +54,12 @@ class MrcFile:
         axes = (sections - 1, rows - 1, columns - 1)
         return MrcFile(path, (nz, ny, nx), dtype, offset, voxel_size, axes if sorted(axes) == [0, 1, 2] else (2, 1, 0))
 
-    def read(self, sections: Array, out: Array | None = None) -> Array:
-        """Sections, counted from zero, as float32. Reading, unlike mapping, leaves nothing resident."""
+    def read(self, sections: Array, out: Array | None = None, fill: Callable[..., None] = fill_rows) -> Array:
+        """Sections, counted from zero, as float32 or into `out`. Reading, unlike mapping, leaves nothing resident."""
         out = np.empty((len(sections), *self.shape[1:]), np.float32) if out is None else out
         stored = out if self.dtype == out.dtype else np.empty(out.shape, self.dtype)
-        section_bytes, numbers, start = self.shape[1] * self.shape[2] * self.dtype.itemsize, sections.tolist(), 0
-        with opened(self.path) as file:
-            for stop, number in enumerate(numbers, 1):
-                if stop == len(numbers) or numbers[stop] != number + 1:
-                    place = self.offset + numbers[start] * section_bytes
-                    if not _fill(file.fileno(), stored[start:stop].reshape(-1).view(np.uint8).data, place):
-                        raise InputError(f"{self.path} became shorter while it was being read.")
-                    start = stop
+        rows = stored.reshape(len(sections), self.shape[1] * self.shape[2]).view(np.uint8)
+        fill(self.path, self.offset + sections.astype(np.int64) * rows.shape[1], rows)
         if stored is not out:
             out[...] = stored
         return out

@@ -117,12 +117,14 @@ class Stacks:
 
     def read(self, rows: Array) -> Array:
         """Float32 images `(n, box, box)`, which must have one box. Each file is opened once and read forwards."""
+        from simplerobust.formats.scattered import read_images  # class jobs start faster without numba
+
         order = np.lexsort((self.numbers[rows], self.file_index[rows]))
         indices, numbers = self.file_index[rows[order]], self.numbers[rows[order]]
         images = np.empty((len(rows), *self.files[indices[0]].shape[1:]), np.float32)
         starts = np.flatnonzero(np.diff(indices, prepend=-1)).tolist()
         for start, stop in zip(starts, [*starts[1:], len(rows)], strict=True):
-            self.files[indices[start]].read(numbers[start:stop] - 1, images[start:stop])
+            read_images(self.files[indices[start]], numbers[start:stop] - 1, images[start:stop])
         flat = images.reshape(len(rows), -1)
         with np.errstate(all="ignore"):
             sums = flat @ np.ones(flat.shape[1], np.float32)

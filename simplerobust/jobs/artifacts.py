@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 
 from simplerobust.core.flex.estimator import DominantState
 from simplerobust.core.flex.landscape import Landscape
@@ -36,6 +38,14 @@ def _particle_table(half: int, rows: Array, landscape: Landscape, modes: int) ->
         parent=numbers[basins.parent],
         peak_particle=np.where(basins.labels == _JUNK, 0, numbers[basins.peaks[basins.labels]]),
     )
+
+
+def _write_particles(path: Path, table: pd.DataFrame) -> None:
+    """By Arrow, which is twenty times as fast as pandas. Its own header would have quotes."""
+    columns = {name: values.to_numpy(np.float32 if values.dtype.kind == "f" else int) for name, values in table.items()}
+    with path.open("wb") as file:
+        file.write("\t".join(table.columns).encode() + b"\n")
+        csv.write_csv(pa.table(columns), file, csv.WriteOptions(include_header=False, delimiter="\t"))
 
 
 def _basin_row(rows: Array, landscape: Landscape, basin: int) -> dict[str, Any]:
@@ -107,12 +117,9 @@ def write_artifacts(
     particles = [_particle_table(*half, modes) for half in found] or [
         pd.DataFrame({"particle": rows + 1, "half": half, "selected": 1}) for half, rows in enumerate(half_rows, 1)
     ]
-    tables = {
-        "particles": pd.concat(particles).sort_values("particle"),
-        "basins": pd.DataFrame(basins or {"basin": []}),
-    }
-    for name, table in tables.items():
-        table.to_csv(f"{stem}_{name}.txt", sep="\t", index=False, float_format="%.6g", na_rep="nan")
+    _write_particles(Path(f"{stem}_particles.txt"), pd.concat(particles).sort_values("particle"))
+    table = pd.DataFrame(basins or {"basin": []})
+    table.to_csv(f"{stem}_basins.txt", sep="\t", index=False, float_format="%.6g", na_rep="nan")
 
     halves: list[dict[str, Any]] = [{}, {}]
     for half, test in zip(halves, state.tests, strict=False):

@@ -5,9 +5,10 @@ from typing import Any
 from simplerobust.core.flex.estimator import find_dominant_state
 from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.progress import Progress
+from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
-from simplerobust.jobs.compute.memory import Budget
+from simplerobust.jobs.compute.budget import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.resume import Checkpoints
@@ -38,6 +39,11 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
         halves = inputs.posed(run)
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))
-        search.finish(halves, standard_map.write(maps, poses, inputs.diameter), None)
-        inputs.file.write(run.staging / "particles.star", None)
+        recipe = standard_map.recipe(maps, inputs.diameter)
+
+        def write_standard() -> Assembly:
+            inputs.file.write(run.staging / "particles.star")
+            return standard_map.write(maps, recipe, poses)
+
+        search.finish(halves, recipe, write_standard, None)
     return run.summary

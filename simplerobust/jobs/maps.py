@@ -67,13 +67,13 @@ def write_assembly(run: Run, assembly: Assembly, name: str, prefix: str, label: 
     return _figures(assembly)
 
 
-def _view_counts(poses: Poses, operators: Array) -> Array:
-    """In the cells of `sphere_directions`. Symmetry mates share a particle evenly."""
-    counts = np.zeros(CELLS)
+def view_counts(rotations: Array, operators: Array, cells: tuple[int, int] = CELLS) -> Array:
+    """In cells of equal area, by cos(tilt) and rot. Symmetry mates share a particle evenly."""
+    counts = np.zeros(cells)
     for operator in operators:
-        directions = poses.rotations[:, 2] @ operator
-        cells = np.clip(directions[:, 2], -1, 1), direction_angles(directions)[:, 0]
-        counts += np.histogram2d(*cells, counts.shape, ((-1, 1), (-180, 180)))[0]
+        directions = rotations[:, 2] @ operator
+        places = np.clip(directions[:, 2], -1, 1), direction_angles(directions)[:, 0]
+        counts += np.histogram2d(*places, cells, ((-1, 1), (-180, 180)))[0]
     return (counts / len(operators)).round(1)
 
 
@@ -86,14 +86,15 @@ class StandardMap:
         if self.mask is not None and self.mask[:: len(self.mask) - 1, 0, 0].min() > self.mask.mean():
             raise InputError(f"{settings.solvent_mask} is inverted: a mask is 1 on the molecule and 0 in the solvent.")
 
-    def write(self, halves: list[Array], poses: Poses, diameter: float | None, shared_shell: int = 0) -> Assembly:
-        run, particles = self.run, self.inputs.file.particles
-        run.workers.progress.stage("Assembling the map")
+    def recipe(self, halves: list[Array], diameter: float | None, shared_shell: int = 0) -> Recipe:
         diameter = diameter or masks.estimate_diameter(halves[0] + halves[1])
-        assembly = assemble(halves, Recipe(particles.pixel_size, diameter, shared_shell, self.mask, self.bfactor))
-        run.summary["independent"] = bool(assembly.recipe.is_independent(assembly.fsc))
-        run.summary["mask_diameter_angstrom"] = round(diameter * particles.field_angstrom, 1)
+        return Recipe(self.inputs.file.particles.pixel_size, diameter, shared_shell, self.mask, self.bfactor)
+
+    def write(self, halves: list[Array], recipe: Recipe, poses: Poses) -> Assembly:
+        run, assembly = self.run, assemble(halves, recipe)
+        run.summary["independent"] = bool(recipe.is_independent(assembly.fsc))
+        run.summary["mask_diameter_angstrom"] = round(recipe.diameter * assembly.field_angstrom, 1)
         run.summary |= write_assembly(run, assembly, "map", "", "all particles")
         run.summary["map_label"] = "all particles"
-        run.summary["view_counts"] = _view_counts(poses, self.inputs.group.operators)
+        run.summary["view_counts"] = view_counts(poses.rotations, self.inputs.group.operators)
         return assembly

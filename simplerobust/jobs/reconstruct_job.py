@@ -4,7 +4,7 @@ from typing import Any
 
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
-from simplerobust.jobs.compute.memory import Budget
+from simplerobust.jobs.compute.budget import Budget
 from simplerobust.jobs.inputs import read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.run_3d import running_3d
@@ -17,5 +17,6 @@ def reconstruct(settings: ReconstructSettings, progress: Progress | None = None)
         standard_map = StandardMap(run, inputs, settings)
         Budget.planned(run, settings, inputs.file)
         halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
-        standard_map.write(halves, inputs.poses(), inputs.diameter)
+        run.workers.progress.stage("Assembling the map")
+        standard_map.write(halves, standard_map.recipe(halves, inputs.diameter), inputs.poses())
     return run.summary

@@ -9,12 +9,13 @@ from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.progress import Progress
+from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.half import HalfSet
 from simplerobust.core.refine.references import SHARED_ANGSTROM, has_symmetry, poses_fit, starting_references
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
-from simplerobust.jobs.compute.memory import Budget
+from simplerobust.jobs.compute.budget import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, StandardMap, write_assembly
 from simplerobust.jobs.resume import Checkpoints
@@ -94,14 +95,21 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     for half, rows in zip(halves, file.halves, strict=True):
         poses.rotations[rows], poses.shifts[rows] = half.poses.rotations, half.poses.shifts
     shared_shell = int(max(shell, file.particles.field_angstrom / SHARED_ANGSTROM))
-    standard = standard_map.write(refinement.standard, poses, diameter, shared_shell)
-    file.write(run.staging / "particles.star", poses)
+    recipe = standard_map.recipe(refinement.standard, diameter, shared_shell)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
-    if settings.robust_rec == "flex_dominant":
-        dominant = search.finish(refinement.posed, standard, poses)
-        if not settings.robust_rec_terminal_raw and dominant is not standard:
-            run.summary["map_label"] = MODEL_SELECTED
-            run.summary |= write_assembly(run, dominant, "map", "", MODEL_SELECTED)
+
+    def write_standard() -> Assembly:
+        file.write(run.staging / "particles.star", poses)
+        return standard_map.write(refinement.standard, recipe, poses)
+
+    if settings.robust_rec != "flex_dominant":
+        workers.progress.stage("Assembling the map")
+        write_standard()
+        return
+    dominant = search.finish(refinement.posed, recipe, write_standard, poses)
+    if dominant and not settings.robust_rec_terminal_raw:
+        run.summary["map_label"] = MODEL_SELECTED
+        run.summary |= write_assembly(run, dominant, "map", "", MODEL_SELECTED)
 
 
 def refine(settings: RefineSettings, progress: Progress | None = None) -> dict[str, Any]:

@@ -8,11 +8,11 @@ from simplerobust.jobs.settings import FlexSettings, ReconstructSettings, Refine
 _ASSEMBLY_VOLUMES = 7
 _USUAL_SEARCHES, _USUAL_STATES = 3, 2
 # Bytes of a STAR file's value, and for each particle in a search's table and in a checkpoint.
-_VALUE_BYTES, _SEARCH_BYTES, _CHECKPOINT_BYTES = 14, 130, 700
+_VALUE_BYTES, _SEARCH_BYTES, _CHECKPOINT_BYTES = 14, 150, 700
 _REPORT_BYTES = 2e6
 
 
-def expected_bytes(settings: ReconstructSettings, file: ParticleFile) -> float:
+def _expected_bytes(settings: ReconstructSettings, file: ParticleFile) -> float:
     """How much the job writes at its peak. The numbers of searches and states are guesses."""
     count, volume = len(file.table), 4 * file.particles.box**3
     size = _REPORT_BYTES + _ASSEMBLY_VOLUMES * volume
@@ -27,8 +27,11 @@ def expected_bytes(settings: ReconstructSettings, file: ParticleFile) -> float:
     return size + settings.mode_series * min(volume, 4 * 96**3)
 
 
-def check_room(run: Run, settings: ReconstructSettings, file: ParticleFile) -> None:
+def check_room(run: Run, settings: ReconstructSettings, file: ParticleFile) -> float:
+    """Returns the bytes that the job has yet to write."""
     if any(run.output.glob("*")):
         refuse_inputs_in(run.output, (stack.path for stack in file.stacks.files))
     written = sum(path.stat().st_size for path in (run.output / UNFINISHED).glob("*"))
-    require_disk(run.output, expected_bytes(settings, file) - written)
+    size = _expected_bytes(settings, file) - written
+    require_disk(run.output, size)
+    return size

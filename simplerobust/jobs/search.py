@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
@@ -14,17 +15,19 @@ from simplerobust.core.flex.options import FlexOptions
 from simplerobust.core.flex.pixel_embedding import MOST_PARTICLES
 from simplerobust.core.flex.prevalence import Prevalence, prevalence
 from simplerobust.core.particles import Poses
-from simplerobust.core.refine.assembly import Assembly, assemble
+from simplerobust.core.refine.assembly import Assembly, Recipe, assemble
 from simplerobust.core.refine.reconstruct import PosedHalf, half_map
 from simplerobust.core.types import Array
 from simplerobust.errors import FallbackError, InputError
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.jobs.artifacts import fingerprint, write_artifacts
 from simplerobust.jobs.inputs import Inputs
-from simplerobust.jobs.maps import MODEL_SELECTED, read_mask, write_assembly
+from simplerobust.jobs.maps import MODEL_SELECTED, read_mask, view_counts, write_assembly
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.series import write_series
 from simplerobust.jobs.settings import FlexSettings
+
+_BASIN_CELLS = 6, 12
 
 
 def _options(settings: FlexSettings, inputs: Inputs, run: Run) -> FlexOptions:
@@ -63,36 +66,50 @@ class Search:
             "half_map_fingerprints": [fingerprint(half) for half in halves.values()],
         }
         found = write_artifacts(self.run.staging / name, state, file.halves, file.particles.field_angstrom, provenance)
-        self.state, self.found = state, {"iteration": iteration} | found
+        self.state = state
+        self.found: dict[str, Any] = {"iteration": iteration} | found
         self.run.summary.setdefault("searches", []).append(
             {key: self.found[key] for key in ("iteration", "status", "fallback_reason")}
         )
 
-    def finish(self, halves: list[PosedHalf], standard: Assembly, poses: Poses | None) -> Assembly:
+    def finish(
+        self, halves: list[PosedHalf], recipe: Recipe, write_standard: Callable[[], Assembly], poses: Poses | None
+    ) -> Assembly | None:
         """Write the dominant map and its particles; after a fallback, the standard map and all particles.
 
-        `poses` replace the input's in the STAR files.
+        `write_standard` is called meanwhile, and `poses` replace the input's in the STAR files.
+        Returns the dominant map, if it was accepted.
         """
         run, state, file = self.run, self.state, self.inputs.file
         if state.fallback:
-            assembly, rows, shares = standard, np.arange(len(file.table)), {}
-            label = f"all particles, fallback: {state.fallback.code}"
+            rows, label, shares = np.arange(len(file.table)), f"all particles, fallback: {state.fallback.code}", {}
         else:
             pair = state.landscapes[0].basins.selected, state.landscapes[1].basins.selected
-            run.workers.progress.stage("Assembling the dominant map")
-            assembly, rows, label = assemble(state.halves, standard.recipe), self._rows(pair), MODEL_SELECTED
-            own = self._prevalence(pair)
+            rows, label, own = self._rows(pair), MODEL_SELECTED, self._prevalence(pair)
             rivals = [self._prevalence(other).share_interval[1] for other in state.matches if other != pair]
             shares = asdict(own) | {"clear_lead": own.share_interval[0] > max(rivals, default=0)}
-        file.write(run.staging / "dominant_particles.star", poses, rows)
+
+        def assemble_dominant() -> Assembly | None:
+            file.write(run.staging / "dominant_particles.star", poses, rows)
+            self._count_views(halves)
+            return None if state.fallback else assemble(state.halves, recipe)
+
+        run.workers.progress.stage("Assembling the maps")
+        standard, dominant = run.workers.together(write_standard, assemble_dominant)
         run.summary |= {key: self.found.pop(key) for key in ("status", "fallback_reason")}
-        maps = write_assembly(run, assembly, "dominant", "dominant_", label)
+        maps = write_assembly(run, dominant or standard, "dominant", "dominant_", label)
         run.summary["dominant"] = {"label": label, "particles": len(rows)} | shares | self.found | maps
         if self.settings.all_basins:
             run.summary["states"] = self._write_states(halves, standard, poses)
         if self.settings.mode_series:
             write_series(run, state.landscapes, file.particles, self.settings.mode_series)
-        return assembly
+        return dominant
+
+    def _count_views(self, halves: list[PosedHalf]) -> None:
+        for row in self.found["basins"]:
+            members = self.state.landscapes[row["half"] - 1].basins.labels == row["basin"] - 1
+            rotations = halves[row["half"] - 1].poses.rotations[members]
+            row["view_counts"] = view_counts(rotations, self.inputs.group.operators, _BASIN_CELLS)
 
     def _rows(self, pair: tuple[int, int]) -> Array:
         halves = zip(self.inputs.file.halves, self.state.landscapes, pair, strict=True)

@@ -44,6 +44,9 @@ def test_artifacts(result):
     assert np.array_equal(table["particle"][table["selected"] == 1] - 1, image_rows(output / "dominant_particles.star"))
     basins = pd.read_csv(output / "flex_dominant_iter000_basins.txt", sep="\t")
     assert np.allclose(basins.groupby("half")["view_fraction"].sum(), 1, atol=0.01)
+    for row in summary["dominant"]["basins"]:
+        members = (table["half"] == row["half"]) & (table["basin"] == row["basin"])
+        assert np.sum(row["view_counts"]) == members.sum()
     odd = mrcfile.read(output / "flex_dominant_iter000_odd_unfil.mrc")
     assert np.array_equal(odd, mrcfile.read(output / "dominant_half1.mrc"))
     assert 'half2_selected_by = "view_mass"' in (output / "flex_dominant_iter000_summary.txt").read_text()

@@ -15,6 +15,7 @@ from hypothesis.extra.numpy import arrays
 from simplerobust.formats import star
 from simplerobust.formats.mrc import MrcFile, read_map, write_mrc
 from simplerobust.formats.particles import read_particles
+from simplerobust.formats.scattered import read_images
 from simplerobust.formats.star import read_tables, write_tables
 from simplerobust.jobs import InputError
 from simplerobust.tests.fuzz import fuzz
@@ -138,6 +139,32 @@ def test_mrc_modes_byte_orders_and_extended_headers(dtype, tmp_path):
     with mrcfile.new(tmp_path / "a.mrc", data) as file:
         file.set_extended_header(np.zeros(100, "V1"))
     assert np.array_equal(MrcFile.open(tmp_path / "a.mrc").read_all(), data)
+    images, order = np.empty((4, 16, 16), np.float32), np.array([2, 0, 0, 1])
+    read_images(MrcFile.open(tmp_path / "a.mrc"), order, images)
+    assert np.array_equal(images, data[order])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+def test_every_float16_is_widened_as_numpy_does(tmp_path):
+    data = np.arange(2**16, dtype=np.uint16).view(np.float16).reshape(16, 64, 64)
+    mrcfile.new(tmp_path / "a.mrcs", data).close()
+    images = np.empty(data.shape, np.float32)
+    read_images(MrcFile.open(tmp_path / "a.mrcs"), np.arange(16), images)
+    assert np.array_equal(images, data, equal_nan=True)
+
+
+def test_a_stack_that_shrinks_or_vanishes_is_named(tmp_path):
+    path, images = tmp_path / "é.mrcs", np.empty((2, 16, 16), np.float32)
+    write_mrc(path, np.ones((3, 16, 16)), 1.0, "ones", stack=True)
+    file = MrcFile.open(path)
+    path.write_bytes(path.read_bytes()[:-1])
+    read_images(file, np.array([0, 1]), images)
+    assert images.all()
+    with pytest.raises(InputError, match=r"é\.mrcs became shorter"):
+        read_images(file, np.array([0, 2]), images)
+    path.unlink()
+    with pytest.raises(InputError, match=r"é\.mrcs: no such file"):
+        read_images(file, np.array([0, 1]), images)
 
 
 def test_a_map_with_permuted_axes(tmp_path):

@@ -23,7 +23,6 @@ from simplerobust.core.types import Array
 _SEARCH_WAVES = 12.0
 _FINEST_WAVES = 17.5
 _SEARCH = ((4, 1), (4, 0))  # rounds of EM, and how many modes may then go on without being significant
-_POLISH_ROUNDS = 1
 _MOST_FITTED = 30000  # particles in a round of EM; all of them get coordinates
 _HELD_OUT = 0.15
 _FEWEST_HELD_OUT = 100
@@ -49,10 +48,8 @@ class ModeTest:
 
 def visits(count: int) -> int:
     """About how many particles `find_modes` and `embed` visit, for progress bars."""
-    return (
-        int(min(count, _MOST_FITTED) * (sum(rounds for rounds, _ in _SEARCH) * (1 - _HELD_OUT) + _POLISH_ROUNDS + 1))
-        + count
-    )
+    passes = sum(rounds for rounds, _ in _SEARCH) * (1 - _HELD_OUT) + 2
+    return int(min(count, _MOST_FITTED) * passes) + count
 
 
 def _shell(model: LowRank, options: FlexOptions, waves: float) -> int:
@@ -99,8 +96,7 @@ def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
     is_motion = bool(test.strength.max() > max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue))
     if options.flex_resolution is None and model.edge_share() > 0.1:
         model.set_radius(_shell(model, options, _FINEST_WAVES))
-    for _ in range(_POLISH_ROUNDS):
-        model.improve(rows)
+    model.improve(rows)
     evidence, contrast = model.cross_fitted(rows)
     evidence, scale = in_noise_units(evidence)
     views, groups = model.views, model.particles.optics_group

@@ -92,8 +92,8 @@ def _find(
         state.fallback = Fallback.EMBEDDING_FAILED
     if state.fallback:
         return
+    state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
     state.matches = gates.matching_basins(state.landscapes, max(diameters))
-    state.fallback = next(filter(None, map(gates.check_half, state.landscapes, diameters)), None)
     if not state.fallback:
         directions = [half.poses.rotations[:, 2] for half in halves]
         state.fallback, state.measured = gates.check_pair(state.landscapes, directions, state.matches)

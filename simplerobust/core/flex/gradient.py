@@ -12,6 +12,7 @@ from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import POSE_TERMS
 from simplerobust.core.imaging.symmetry import PointGroup
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.types import Array
 
@@ -56,16 +57,46 @@ class Gradient:
         )
         for rows, poses, expected, views, fold in pieces:
             fit = self.fitter(particles, rows, poses, expected)
-            design = np.c_[np.ones(len(rows)), fit.mean[:, POSE_TERMS:]]
-            spread = np.pad(fit.covariance[:, POSE_TERMS:], ((0, 0), (1, 0), (0, 1)))
-            mixture = design[:, :, None] * np.c_[-fit.mean, np.ones(len(rows))][:, None] - spread
-            mixture *= fit.trust[:, None, None]
-            data = mixture.astype(np.float32) @ fit.images.reshape(*fit.images.shape[:2], -1)
-            data = data.reshape(len(rows), self.volumes, 2, -1)
-            data *= fit.amplitude[:, None, None]
-            outer = design[:, :, None] * design[:, None]
-            covariance = np.pad(spread[:, :, POSE_TERMS:-1], ((0, 0), (0, 0), (1, 0)))
-            curvature = (outer + self.damping * covariance) * fit.trust[:, None, None]
+            data = np.empty((len(rows), self.volumes, *fit.images.shape[2:]), np.float32)
+            curvature = np.empty((len(rows), self.volumes, self.volumes))
+            _expected_residuals(fit.images, fit.amplitude, fit.trust, fit.mean, fit.covariance, data)
+            _expected_designs(fit.trust, fit.mean, fit.covariance, self.damping, views, curvature, sums.moments)
             sums.equations[fold].add(poses.rotations, data, np.square(fit.amplitude), curvature)
-            np.add.at(sums.moments, views, outer + covariance)
         return sums
+
+
+@kernel
+def _expected_residuals(
+    images: Array, amplitude: Array, trust: Array, mean: Array, covariance: Array, out: Array
+) -> None:
+    """E[g (r - the images of all latent values)] for each g in (1, z), weighted for back-projection."""
+    last, size = mean.shape[1], amplitude.shape[1]
+    for i in range(len(out)):
+        for q in range(out.shape[1]):
+            own = POSE_TERMS + q - 1
+            design = mean[i, own] if q else 1.0
+            for part in range(2):
+                total, factor = out[i, q, part], np.float32(trust[i] * design)
+                for s in range(size):
+                    total[s] = factor * images[i, last, part, s]
+                for p in range(last):
+                    factor = np.float32(trust[i] * (design * mean[i, p] + (covariance[i, own, p] if q else 0.0)))
+                    for s in range(size):
+                        total[s] -= factor * images[i, p, part, s]
+                for s in range(size):
+                    total[s] *= amplitude[i, s]
+
+
+@kernel
+def _expected_designs(
+    trust: Array, mean: Array, covariance: Array, damping: float, views: Array, curvature: Array, moments: Array
+) -> None:
+    """E[(1, z) (1, z)']: damped and weighted in each particle's `curvature`, and whole in its view's `moments`."""
+    for i in range(len(curvature)):
+        for q in range(curvature.shape[1]):
+            for r in range(curvature.shape[1]):
+                first, second = POSE_TERMS + q - 1, POSE_TERMS + r - 1
+                outer = (mean[i, first] if q else 1.0) * (mean[i, second] if r else 1.0)
+                spread = covariance[i, first, second] if q and r else 0.0
+                curvature[i, q, r] = trust[i] * (outer + damping * spread)
+                moments[views[i], q, r] += outer + spread

@@ -10,6 +10,7 @@ import numpy as np
 
 from simplerobust.core.imaging.ctf import electron_wavelength, evaluate_ctf
 from simplerobust.core.imaging.spectra import Disc, resampled_spectra, shift_phases, to_spectra
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.types import Array
 
 _F = np.float32
@@ -41,9 +42,16 @@ def beam_tilt_terms(milliradians: Array, kilovolts: Array, spherical_aberration:
     return np.column_stack([2 * y, 2 * x, np.zeros(len(x)), y, x])
 
 
+@kernel
 def _border_level(images: Array) -> Array:
     """The solvent's level, which must become zero: the CTF would multiply an offset tenfold."""
-    return (images[:, [0, -1]].mean(axis=(1, 2)) + images[:, :, [0, -1]].mean(axis=(1, 2))) / 2
+    levels, box = np.empty(len(images), _F), images.shape[1]
+    for i in range(len(images)):
+        total = 0.0
+        for at in range(box):
+            total += images[i, 0, at] + images[i, -1, at] + images[i, at, 0] + images[i, at, -1]
+        levels[i] = total / (4 * box)
+    return levels
 
 
 @dataclass(frozen=True)
@@ -89,7 +97,7 @@ class Optics:
         if self.odd is not None:
             shift_phases(spectra, -self.odd[groups] @ _zernike_turns(samples, field_angstrom, 1, self.odd.shape[1]))
         if self.gain is not None:
-            spectra *= np.take(self.gain[groups], samples.shell, axis=1)[:, None]
+            spectra *= samples.from_shells(self.gain[groups])[:, None]
         if self.premultiplied is not None:
             rows = self.premultiplied[groups]
             values = self._ctf(groups[rows], ctf[rows], samples, field_angstrom)
@@ -105,7 +113,7 @@ class Optics:
             square = values[rows] ** 2
             values[rows] = square / np.sqrt(square + _NOISE_AT_ZEROS)
         if self.gain is not None and not self.gain[:, samples.radius].all():
-            values *= np.take(self.gain[groups] != 0, samples.shell, axis=1)
+            values *= samples.from_shells(self.gain[groups] != 0)
         return values
 
     def _ctf(self, groups: Array, ctf: Array, samples: Disc, field_angstrom: float) -> Array:

@@ -38,6 +38,19 @@ class Disc:
         starts = np.searchsorted(self.shell, np.arange(self.radius + 1))
         return np.add.reduceat(values, starts, axis=-1) / np.diff(starts, append=self.size).astype(_F)
 
+    def from_shells(self, values: Array) -> Array:
+        """Each sample's value `(n, samples)`, from those of the shells."""
+        out = np.empty((len(values), self.size), _F)
+        _from_shells(np.ascontiguousarray(values, _F), self.shell, out)
+        return out
+
+
+@kernel
+def _from_shells(values: Array, shell: Array, out: Array) -> None:
+    for i in range(len(out)):
+        for s in range(len(shell)):
+            out[i, s] = values[i, np.uint64(shell[s])]
+
 
 @cache
 def disc(box: int, radius: int) -> Disc:

@@ -125,7 +125,7 @@ class _Update:
     def _fresh(self, coarse: CoarseSearch, batch: Batch, rows: Array) -> Candidates:
         """Follow the coarse peaks to higher resolution, dropping the hopeless on the way."""
         found = Candidates.empty(len(batch.spectra), _STARTS)
-        found[rows] = coarse.candidates(*coarse.peaks(batch, rows), _STARTS, self.group)
+        found[rows] = coarse.candidates(batch, rows, _STARTS, self.group)
         for factor, steps, slots, drop in _STAGES:
             radius = min(self.lattice.samples.radius, round(factor * coarse.samples.radius))
             found = self._polished(found, batch, disc(coarse.samples.box, radius), steps, slots, drop)

@@ -25,7 +25,7 @@ _SHIFT_RANGE = 2.7  # standard deviations
 _MOST_SHIFTS = 60
 _BLOCK_SCORES = 40000
 _HOPELESS = 14.0  # log odds against the best peak
-PEAKS = 80
+_PEAKS = 80
 
 
 def _shift_grid(step: float, deviation: float) -> Array:
@@ -99,16 +99,20 @@ class CoarseSearch:
             power.append(2 * np.square(slices).mean(axis=(1, 3)))
         return np.ascontiguousarray(np.concatenate(harmonics).transpose(2, 0, 1)), np.concatenate(power)
 
-    def weighted(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
-        """The gain of each sample, and the power `(n, views)` that each template would have in each image."""
-        amplitude = batch.amplitude[rows, : self.samples.size]
-        return amplitude * batch.whitening[rows, : self.samples.size], np.square(amplitude) @ self.power
+    def candidates(self, batch: Batch, rows: Array, slots: int, group: PointGroup) -> Candidates:
+        """For some rows of a batch: the best peaks that are not neighbours on the grid."""
+        peak, score = self._peaks(batch, rows)
+        rotations = self.rotations[peak[..., 0], peak[..., 2]]
+        kept = distinct_slots(rotations, score, slots, _HOPELESS, 1.5 * self.psi[1], group)
+        at = np.arange(len(kept))[:, None], kept
+        return Candidates.at(rotations[at], self.shifts[peak[at][..., 1]], np.where(kept < 0, -np.inf, score[at]))
 
-    def peaks(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
-        """The `PEAKS` best (psi, shift, view) of some rows of a batch, and their scores."""
+    def _peaks(self, batch: Batch, rows: Array) -> tuple[Array, Array]:
+        """The `_PEAKS` best (psi, shift, view) of each row, and their scores."""
         size, shifts = self.samples.size, len(self.shifts)
         count, width = self.blocks[0].shape[:2]
-        gains, power = self.weighted(batch, rows)
+        amplitude = batch.amplitude[rows, :size]
+        gains, power = amplitude * batch.whitening[rows, :size], np.square(amplitude) @ self.power
         left = np.empty((len(rows), count, 2 * shifts, width), _F)
         for part in partition(np.arange(len(rows)), 8):
             copies = np.repeat(part, shifts)
@@ -116,19 +120,12 @@ class CoarseSearch:
                 batch.spectra[rows[copies], :, :size], self.samples, np.tile(self.shifts, (len(part), 1)), gains[copies]
             )
             _arrange(moved[:, 0] @ self.basis[0], moved[:, 1] @ self.basis[1], left[part[0] : part[-1] + 1])
-        peak, score = np.zeros((len(rows), PEAKS, 3), np.int64), np.full((len(rows), PEAKS), -np.inf, _F)
+        peak, score = np.zeros((len(rows), _PEAKS, 3), np.int64), np.full((len(rows), _PEAKS), -np.inf, _F)
         first, (even, odd) = 0, self.turns
         for block in self.blocks:
             _score(left, block, even, odd, first, power, self.penalty, self.priors.contrast**-2, peak, score)
             first += block.shape[2]
         return peak, score
-
-    def candidates(self, peak: Array, score: Array, slots: int, group: PointGroup) -> Candidates:
-        """The best of the peaks that are not neighbours on the grid."""
-        rotations = self.rotations[peak[..., 0], peak[..., 2]]
-        kept = distinct_slots(rotations, score, slots, _HOPELESS, 1.5 * self.psi[1], group)
-        at = np.arange(len(kept))[:, None], kept
-        return Candidates.at(rotations[at], self.shifts[peak[at][..., 1]], np.where(kept < 0, -np.inf, score[at]))
 
 
 @kernel
@@ -147,12 +144,6 @@ def _arrange(even: Array, odd: Array, left: Array) -> None:
                     )
                     left[i, m, shift, term], left[i, m, shift, terms + term] = real, -imag
                     left[i, m, shifts + shift, term], left[i, m, shifts + shift, terms + term] = imag, real
-
-
-@kernel
-def likelihood(match: np.float32, power: np.float32, prior: np.float32) -> np.float32:
-    """The log likelihood at the best contrast, whose prior has the precision `prior`."""
-    return (match + prior) * (match + prior) / (_F(2) * (power + prior + _F(1e-20)))
 
 
 @kernel
@@ -182,8 +173,8 @@ def _score(
                 for view in range(views):
                     value = even[row, start + np.uint64(view)] + sign * odd[row, start + np.uint64(view)] - cost
                     best[view] = value if value > best[view] else best[view]
-            for view in range(views):
-                best[view] = likelihood(best[view], energy[view], prior)
+            for view in range(views):  # the log likelihood at the best contrast
+                best[view] = (best[view] + prior) * (best[view] + prior) / (_F(2) * (energy[view] + prior + _F(1e-20)))
             for view in range(views):
                 if best[view] > score[i, -1]:
                     chosen, most = 0, -np.inf

@@ -10,6 +10,7 @@ import numpy as np
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.spectra import Disc, disc, translated
+from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers, partition
 from simplerobust.core.types import Array
@@ -28,20 +29,29 @@ class Noise:
 
     def whitening(self, groups: Array, samples: Disc) -> Array:
         """Gains `(n, samples)` that give noise unit variance. An image's mean says nothing, so its gain is zero."""
-        gains = (self.variance**-0.5).astype(np.float32)
+        gains = 1 / np.sqrt(self.variance[groups, : samples.radius + 1])
         gains[:, 0] = 0
-        return np.take(gains[groups], samples.shell, axis=1)
+        return samples.from_shells(gains)
 
     def balance(self, groups: Array, samples: Disc) -> Array:
         """Weights `(n, samples)` of the groups against each other, near one in every shell."""
-        weights = (self.variance.mean(axis=0) / self.variance).astype(np.float32)
-        return np.take(weights[groups], samples.shell, axis=1)
+        return samples.from_shells(self.variance.mean(axis=0) / self.variance[groups])
 
     def trust(self, spectra: Array, groups: Array, samples: Disc) -> Array:
         """One for each image of a batch, but less for one with many times the others' power, as gold or ice gives."""
-        judged = disc(samples.box, min(samples.radius, 20))
-        power = np.square(spectra[:, :, : judged.size] * self.whitening(groups, judged)[:, None]).sum(axis=(1, 2))
+        power = np.empty(len(spectra), np.float32)
+        _power(spectra, self.whitening(groups, disc(samples.box, min(samples.radius, 20))), power)
         return np.minimum(1, _OUTLIER_POWER * np.median(power) / (power + np.float32(1e-20))) ** 2
+
+
+@kernel
+def _power(spectra: Array, whitening: Array, out: Array) -> None:
+    for i in range(len(out)):
+        total = np.float32(0)
+        for s in range(whitening.shape[1]):
+            real, imag = spectra[i, 0, s] * whitening[i, s], spectra[i, 1, s] * whitening[i, s]
+            total += real * real + imag * imag
+        out[i] = total
 
 
 def _sample(particles: Particles, rows: Array) -> Array:

@@ -62,17 +62,23 @@ def poses_fit(half: PosedHalf, volume: Array, diameter: float, group: PointGroup
     return bool(curve[2 : lattice.samples.radius].mean() > 0.7)
 
 
-def next_references(halves: list[NormalEquations], field_angstrom: float, diameter: float) -> References:
+def next_references(
+    halves: list[NormalEquations], field_angstrom: float, diameter: float, workers: Workers
+) -> References:
     """Wiener-filter each half by their FSC, and share the lowest shells so that both keep one frame."""
     lattice = halves[0].lattice
     sphere = masks.sphere(lattice.box, diameter)
-    curve = shell_correlation(*(masks.flattened(half.solve(keep=1)[0], sphere) for half in halves))
+
+    def solved(**ridge: Array) -> list[Array]:
+        return workers.both(lambda half: masks.flattened(half.solve(keep=1, **ridge)[0], sphere), halves)
+
+    curve = shell_correlation(*solved())
     curve = curve[: lattice.samples.radius + 1]
     radius = min(lattice.samples.radius, max(4, last_shell(curve, FSC_THRESHOLD) + 1))
     signal = np.clip(curve, 1e-3, 0.999)
     signal[:3] = signal[:4].max()
     signal[radius + 1 :] = 1e-3
-    first, second = (masks.flattened(_wiener(half, signal), sphere) for half in halves)
+    first, second = solved(ridge=(1 - signal) / signal)
     apart = filtered((first - second) / 2, np.ones(int(field_angstrom / SHARED_ANGSTROM) + 1))
     return References([first - apart, second + apart], radius, curve)
 
@@ -85,7 +91,3 @@ def with_prior(references: References, earlier: References, strength: float, she
     gains = np.full(shell + 1, strength / (1 + strength))
     pairs = zip(references.volumes, earlier.volumes, strict=True)
     return replace(references, volumes=[now + filtered(resampled(old, len(now)) - now, gains) for now, old in pairs])
-
-
-def _wiener(equations: NormalEquations, fsc: Array) -> Array:
-    return equations.solve((1 - fsc) / fsc, keep=1)[0]

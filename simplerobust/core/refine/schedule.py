@@ -28,6 +28,8 @@ _LARGEST_SUBSET = 20000
 # Growth of the area under the FSC in one round, below which a phase ends.
 _GLOBAL_GAIN = 0.02
 _LOCAL_GAIN = 0.004
+# New references are reconstructed this far beyond the last ones' shell, or less once the resolution hardly changes.
+_REACH, _SETTLED_REACH, _SETTLED = 1.5, 1.125, 0.95
 _PRIOR_DECAY = 0.5  # in each round
 _PLAIN_STATE = ("_searched", "_trusted", "_denoised", "_count", "_complete", "_aligned")
 
@@ -186,7 +188,9 @@ class Refinement:
 
     def _standard_references(self) -> None:
         self.workers.progress.stage("Updating the references", sum(len(half.rows) for half in self.halves))
-        radius = self.references.radius * 3 // 2 + 6
+        latest = [entry.resolution_angstrom for entry in self.rounds[-2:]]
+        settled = self._complete > 2 and latest[1] > _SETTLED * latest[0]
+        radius = int(self.references.radius * (_SETTLED_REACH if settled else _REACH)) + 6
         self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
 
     def _search(self, number: int) -> bool:
@@ -232,7 +236,7 @@ class Refinement:
 
     def _set_references(self, equations: list[NormalEquations]) -> None:
         first = self.halves[0]
-        self.references = next_references(equations, first.particles.field_angstrom, first.diameter)
+        self.references = next_references(equations, first.particles.field_angstrom, first.diameter, self.workers)
 
     def _resolution(self) -> float:
         return self.halves[0].particles.field_angstrom / last_shell(self.references.fsc, FSC_THRESHOLD)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,14 +10,9 @@ import psutil
 from simplerobust.core.flex.lowrank import largest_sums
 from simplerobust.core.imaging.backproject import grid_bytes
 from simplerobust.core.particles import Particles
-from simplerobust.core.passes import tree_levels
+from simplerobust.core.passes import Workers, tree_levels
 from simplerobust.core.refine.reconstruct import map_lattice, partition_size
 from simplerobust.errors import InputError
-from simplerobust.formats.particles import ParticleFile
-from simplerobust.jobs.compute.caching import cache_images
-from simplerobust.jobs.compute.start import scratch_folder
-from simplerobust.jobs.room import check_room, expected_bytes
-from simplerobust.jobs.run import Run
 from simplerobust.jobs.settings import FlexSettings, ReconstructSettings, RefineSettings
 
 GIB = 2**30
@@ -84,39 +78,24 @@ def needs(settings: ReconstructSettings, particles: Particles, threads: int) -> 
     if settings.scheduler == "local":
         fixed += (settings.workers or threads) * (_PROCESS + 2 * grid)
     remote = settings.scheduler not in (None, "local")
-    return Needs(fixed, grid, 1 if remote else tree_levels(partitions), partitions, _ASSEMBLY_VOLUMES * volume)
+    assembly = _ASSEMBLY_VOLUMES * volume * (2 if flex and threads > 1 else 1)
+    return Needs(fixed, grid, 1 if remote else tree_levels(partitions), partitions, assembly)
 
 
-@dataclass(frozen=True)
-class Budget:
-    """Refuses a run that cannot fit when it is made, and shares out what is spare."""
-
-    run: Run
-    scratch: Path
-    cache_bytes: int
-    disk_bytes: float
-
-    @staticmethod
-    def planned(run: Run, settings: ReconstructSettings, file: ParticleFile) -> Budget:
-        check_room(run, settings, file)
-        workers, particles, scratch = run.workers, file.particles, scratch_folder(settings, run.output)
-        need = needs(settings, particles, workers.threads)
-        least, limit = need.peak(need.fewest_grids), settings.memory * GIB if settings.memory else free_memory()
-        if least > limit:
-            raise InputError(
-                f"{len(particles)} particles of box {particles.box} need {least / GIB:.1f} GiB of memory, but "
-                + (f"--memory allows {limit / GIB:.1f}" if settings.memory else f"only {limit / GIB:.1f} are free")
-                + ": allow more, or extract the particles into a smaller box."
-            )
-        spare = max(0.0, (limit if settings.memory else _POLITE_SHARE * limit) - least)
-        extra = min(spare, need.most_grids(workers.threads) - need.fewest_grids)
-        workers.grid_bytes = int(need.fewest_grids + extra)
-        cache = min(spare - extra, _CACHE) if isinstance(settings, FlexSettings) else 0
-        images = 4 * particles.box**2 * len(particles)
-        predicted = need.peak(workers.grid_bytes) + min(cache, images)
-        workers.progress.note(f"This run needs up to {predicted / GIB:.1f} GiB of memory.")
-        disk = (shutil.disk_usage(scratch).free - expected_bytes(settings, file)) / 2
-        return Budget(run, scratch, int(cache), disk)
-
-    def cache_images(self, halves: list[Particles]) -> None:
-        cache_images(halves, self.cache_bytes, self.disk_bytes, self.scratch, self.run.workers)
+def share_memory(settings: ReconstructSettings, particles: Particles, workers: Workers) -> int:
+    """Give the workers their grids, and return the bytes left for images. Refuses a run that cannot fit."""
+    need = needs(settings, particles, workers.threads)
+    least, limit = need.peak(need.fewest_grids), settings.memory * GIB if settings.memory else free_memory()
+    if least > limit:
+        raise InputError(
+            f"{len(particles)} particles of box {particles.box} need {least / GIB:.1f} GiB of memory, but "
+            + (f"--memory allows {limit / GIB:.1f}" if settings.memory else f"only {limit / GIB:.1f} are free")
+            + ": allow more, or extract the particles into a smaller box."
+        )
+    spare = max(0.0, (limit if settings.memory else _POLITE_SHARE * limit) - least)
+    extra = min(spare, need.most_grids(workers.threads) - need.fewest_grids)
+    workers.grid_bytes = int(need.fewest_grids + extra)
+    cache = min(spare - extra, _CACHE) if isinstance(settings, FlexSettings) else 0
+    predicted = need.peak(workers.grid_bytes) + min(cache, 4 * particles.box**2 * len(particles))
+    workers.progress.note(f"This run needs up to {predicted / GIB:.1f} GiB of memory.")
+    return int(cache)
