@@ -29,6 +29,7 @@ _F = np.float32
 _DAMPING = 0.25
 _WEAKEST = 0.15  # the squared signal-to-noise ratio per image at which a fading mode is kept alive
 _FOLDS = 8
+_BATCH_SAMPLES = 2**18
 _POOLED_WEIGHT = 20  # a bin of views leans on the overall mean as on this many particles
 
 
@@ -63,6 +64,7 @@ class LowRank:
         """Work up to this shell from now on."""
         particles = self.particles
         self.radius = particles.disc(radius).radius
+        self._batch_size = int(np.clip(_BATCH_SAMPLES // particles.disc(radius).size, 64, 320))
         box = Lattice(particles.disc(radius), 1).box
         self.sphere = masks.sphere(box, self.diameter)
         if self.focus is None:
@@ -168,7 +170,7 @@ class LowRank:
     def _evidence(self, model: Model, rows: Array) -> list[tuple[Evidence, Evidence]]:
         """About the modes and about the contrast, batch by batch."""
         task, piece = partial(weigh, self._fitter(model)), partial(self._piece, model)
-        return list(self.workers.map(task, self.particles, partition(rows, 100), piece))
+        return list(self.workers.map(task, self.particles, partition(rows, self._batch_size), piece))
 
     def _folds(self, rows: Array, count: int) -> Array:
         """A fixed, even scattering of the particles, in which copies of one image stay together."""
@@ -179,7 +181,7 @@ class LowRank:
         model, count = self._model(self.modes), len(self.modes) + 1
         task = Gradient(self._fitter(model), model.lattice, self.group, count, folds, len(self.view_means), damping)
         members = [part[self._folds(part, folds) == fold] for part in partition(rows, 2500) for fold in range(folds)]
-        batches = [batch for each in members if len(each) for batch in partition(each, 64)]
+        batches = [batch for each in members if len(each) for batch in partition(each, self._batch_size)]
 
         def piece(batch: Array) -> tuple[Array, Poses, Array, Array, int]:
             return *self._piece(model, batch), self.views[batch], self._folds(batch[:1], folds)[0]

@@ -19,7 +19,7 @@ from simplerobust.core.passes import Summation, Workers, image_batches
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
-_BATCH_SAMPLES = 2**18
+_BATCH_SAMPLES = 2**19
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def accumulate(
 ) -> NormalEquations:
     volumes = insertions.first.shape[1]
     task = partial(_insert, noise, lattice, group, volumes)
-    batches = image_batches(np.arange(len(insertions)), min(128, _BATCH_SAMPLES // (lattice.samples.size * volumes)))
+    batches = image_batches(np.arange(len(insertions)), min(256, _BATCH_SAMPLES // (lattice.samples.size * volumes)))
     costs = partition_size(lattice), grid_bytes(lattice, volumes)
     return workers.sum(Summation(task, particles, batches, lambda b: (insertions[b],), *costs, insertions.origin))
 

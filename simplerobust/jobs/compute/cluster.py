@@ -7,7 +7,9 @@ scheduler keeps, so whatever a dying worker held is computed again with the same
 from __future__ import annotations
 
 import copy
+import ctypes
 import pickle
+import platform
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError
@@ -32,6 +34,7 @@ from simplerobust.jobs.compute.launch import Connector
 _T = TypeVar("_T")
 _S = TypeVar("_S", bound=Statistic)
 _PARTICLES_PER_TASK = 1000
+_GLIBC_USUAL = {-1: 64 * 2**20, -3: 32 * 2**20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as glibc adapts them
 _PATIENCE = 60  # seconds without a worker, before the user is told
 
 
@@ -42,6 +45,10 @@ def _prepare(version: str) -> None:
     import scipy.linalg  # noqa: F401  # see `Workers.__enter__`
 
     threadpool_limits(1)
+    if platform.libc_ver()[0] == "glibc":
+        # Dask has freed memory returned at once, so every batch's arrays would be paged in anew.
+        for option, size in _GLIBC_USUAL.items():
+            ctypes.CDLL(None).mallopt(option, size)
 
 
 def _mapped(version: str, task: Callable[..., _T], particles: Particles, pieces: bytes) -> list[_T]:

@@ -29,6 +29,7 @@ _NO_PAGE = f"{_LOOPBACK}:0"  # Dask always opens a port for its pages; `_CONFIG`
 _CONFIG = {
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],
+    "distributed.worker.profile.enabled": False,
     "distributed.admin.large-graph-warning-threshold": "1 TB",  # maps go through the scheduler, to outlive a worker
 }
 
