@@ -38,9 +38,7 @@ particles = _table(
 threads = _table(
     "Threads and processes.",
     *(("dominant", "two_state", 128, 100_000, ("--threads", count)) for count in (2, 1)),
-    *(
-        ("refine", "two_state", 64, 20_000, options)
-        for options in (("--threads", 2), ("--threads", 1), ("--scheduler", "local", "--workers", 2))
-    ),
+    *(("refine", "two_state", 64, 200_000, ("--threads", count)) for count in (2, 1)),
+    ("refine", "two_state", 64, 20_000, ("--scheduler", "local", "--workers", 2)),
 )
 box = _table("A large box.", ("refine", "narrow_minority", 256, 20_000, ()))

@@ -130,10 +130,14 @@ def arms(work: Path) -> Cases:
     for arm, options in ARMS.items():
         seeds = range(3 if arm in ("A standard", "C dominant") else 1)
         cases[f"two_state: {arm}"] = partial(on_scenario, work, "two_state", "refine", "unaligned", options), seeds
-    for arm in ("A standard", "C dominant"):
-        for option, star in (("--snr 0.02", "unaligned"), ("--pose-error 8", "particles")):
-            run = partial(on_scenario, work, f"two_state {option}", "refine", star, ARMS[arm])
-            cases[f"two_state {option}: {arm}"] = run, range(1)
+    for option, star, more, count in (
+        ("--snr 0.03", "unaligned", "", 2),
+        ("--snr 0.02", "unaligned", "", 1),
+        ("--snr 0.02", "unaligned", "--initial-resolution 25", 1),
+        ("--pose-error 8", "particles", "", 1),
+    ):
+        run = partial(on_scenario, work, f"two_state {option}", "refine", star, more)
+        cases[f"two_state {option}{', from 25 Å' * bool(more)}: C dominant"] = run, range(count)
     cases["rigid: C dominant"] = partial(on_scenario, work, "rigid --pose-error 2", "refine", "unaligned", ""), range(1)
     four = list(ARMS.items())[:4]
     cases |= {f"GroEL: {arm}": (partial(on_pair, work, "GroEL", "refine", options), range(1)) for arm, options in four}

@@ -97,6 +97,7 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     shared_shell = int(max(shell, file.particles.field_angstrom / SHARED_ANGSTROM))
     recipe = standard_map.recipe(refinement.standard, diameter, shared_shell)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
+    run.summary |= {"aligned": refinement.is_aligned, "decided_share": round(refinement.decided_share, 3)}
 
     def write_standard() -> Assembly:
         file.write(run.staging / "particles.star", poses)

@@ -78,4 +78,6 @@ def methods(summary: dict[str, Any]) -> str:
     parts = [_poses(summary), *([_states(summary)] if "status" in summary else []), _maps(summary)]
     if not summary["independent"]:
         parts.append("The halves agreed no better than their common reference forces, so these figures may be noise.")
+    elif not summary.get("aligned", True):
+        parts.append("Most particles had no clearly best pose, so these figures may be too good.")
     return " ".join(parts)

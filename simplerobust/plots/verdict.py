@@ -7,6 +7,11 @@ _NOISE_ONLY = (
     "would. Check the particles, their CTF values, the symmetry and the reference. Very noisy particles may need "
     "a finer --initial-resolution, or poses from another program."
 )
+_NOT_ALIGNED = (
+    "Do not trust this map: only {:.0%} of the particles have one clearly best pose, and halves with mostly wrong "
+    "poses can agree. Check the symmetry, and try a finer --initial-resolution, more --max-rounds, or poses from "
+    "another program."
+)
 
 
 def _resolution(figures: dict[str, Any], summary: dict[str, Any]) -> str:
@@ -25,6 +30,8 @@ def _anisotropy(figures: dict[str, Any], name: str) -> list[str]:
 
 def verdict(summary: dict[str, Any]) -> list[str]:
     lines = [] if summary["independent"] else [_NOISE_ONLY]
+    if summary["independent"] and not summary.get("aligned", True):
+        lines.append(_NOT_ALIGNED.format(summary["decided_share"]))
     if summary.get("status") == "accepted":
         dominant = summary["dominant"]
         low, high = dominant["share_interval"]

@@ -10,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from simplerobust.core.imaging.rotations import angles_between
 from simplerobust.core.imaging.symmetry import point_group
 from simplerobust.core.imaging.volumes import resampled
+from simplerobust.core.refine.candidates import Candidates
 from simplerobust.core.simulate.molecule import render
 from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.formats.mrc import write_mrc
@@ -34,6 +35,18 @@ def test_global_refinement_finds_the_poses_and_the_state(two_states, tmp_path):
     # The terminal map is the raw reconstruction at the poses written.
     run("reconstruct", tmp_path / "run/particles.star", tmp_path / "again")
     assert correlation(mrcfile.read(tmp_path / "run/half1.mrc"), mrcfile.read(tmp_path / "again/half1.mrc")) > 0.99999
+
+
+def test_drawn_poses_have_the_posteriors_covariance():
+    rng, count = np.random.default_rng(0), 40000
+    centre, root = Rotation.random(random_state=0), 0.02 * rng.standard_normal((5, 5))
+    known = Candidates.at(np.tile(centre.as_matrix(), (1, 2, 1, 1)), np.ones((1, 2, 2)), np.zeros((1, 2)))
+    known.covariance[0, 1] = root @ root.T
+    poses = known.drawn(np.zeros(count, int), np.ones(count, int), rng)
+    steps = np.c_[(Rotation.from_matrix(poses.rotations) * centre.inv()).as_rotvec(), poses.shifts - 1]
+    assert np.allclose(steps.T @ steps / count, root @ root.T, atol=0.03 * np.abs(root @ root.T).max())
+    certain = known.drawn(np.array([0]), np.array([0]), rng)
+    assert np.allclose(certain.rotations, centre.as_matrix(), atol=1e-6) and (certain.shifts == 1).all()
 
 
 def test_the_references_box_scale_and_sign_do_not_matter_nor_does_the_thread_count(rigid, tmp_path):

@@ -47,3 +47,13 @@ def test_refinement_without_poses(scenario, shared, tmp_path):
     assert figures["arm_fsc"] >= 0.98 and abs(figures["impurity"]) <= 0.06
     assert min(figures["precision"], figures["recall"]) >= 0.90
     assert figures["pose_error_median"] < 2 and figures["pose_error_over_10"] < 0.03
+
+
+def test_faint_particles_are_aligned_and_a_run_cut_short_is_not_trusted(scenario, shared, tmp_path):
+    folder = scenario("two_state", "--snr", "0.03", "--seed", "14")
+    arguments = {"reference": folder / "reference.mrc", "overwrite": True}
+    summary = run("refine", folder / "unaligned.star", tmp_path, max_rounds=5, robust_rec="none", **arguments)
+    assert not summary["aligned"] and summary["verdict"][0].startswith("Do not trust")
+    summary = run("refine", folder / "unaligned.star", tmp_path, **arguments)
+    figures = scenario_score(shared, folder, tmp_path, "--poses", tmp_path / "particles.star")
+    assert summary["aligned"] and figures["arm_fsc"] >= 0.98 and figures["pose_error_median"] < 2.5

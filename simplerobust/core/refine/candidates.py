@@ -6,6 +6,7 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
+from simplerobust.core.imaging.project import turned
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.particles import Poses
@@ -57,12 +58,35 @@ class Candidates:
         weights = np.exp(self.score - self.score.max(axis=1, keepdims=True))
         return weights / weights.sum(axis=1, keepdims=True)
 
+    def drawn(self, rows: Array, slots: Array, rng: np.random.Generator) -> Poses:
+        """A pose from the Gaussian posterior about each of some candidates."""
+        poses, normal = Poses(self.rotations[rows, slots], self.shifts[rows, slots]), rng.normal(size=(len(rows), 5))
+        _displace(self.covariance, rows, slots, normal, poses.rotations, poses.shifts)
+        return poses
+
     def pruned(self, slots: int, drop: float, degrees: float, group: PointGroup) -> Candidates:
         """The best, without those that score `drop` below the first or lie within `degrees` of a better one."""
         kept = distinct_slots(self.rotations, self.score, slots, drop, degrees, group)
         result = self[np.arange(len(kept))[:, None], kept]
         result.score[kept < 0] = -np.inf
         return result
+
+
+@kernel
+def _displace(covariance: Array, rows: Array, slots: Array, normal: Array, rotations: Array, shifts: Array) -> None:
+    root, step = np.empty((5, 5)), np.empty(5)  # Cholesky's factor, row by row
+    for i in range(len(rows)):
+        for p in range(5):
+            step[p] = 0
+            for q in range(p + 1):
+                rest = float(covariance[rows[i], slots[i], p, q])
+                for r in range(q):
+                    rest -= root[p, r] * root[q, r]
+                root[p, q] = np.sqrt(max(rest, 0.0)) if p == q else rest / root[q, q] if root[q, q] else 0.0
+                step[p] += root[p, q] * normal[i, q]
+        turned(rotations[i], step[0], step[1], step[2], rotations[i])
+        shifts[i, 0] += step[3]
+        shifts[i, 1] += step[4]
 
 
 def distinct_slots(rotations: Array, score: Array, slots: int, drop: float, degrees: float, group: PointGroup) -> Array:

@@ -23,7 +23,7 @@ _FREE_TURN = np.deg2rad(15)
 _LOCAL_TURN = np.deg2rad(3)
 _JUMP_DEGREES = 15.0
 _MATURE_FSC = 0.7
-_SURE = 0.97  # posterior of the best pose
+_DECIDED, _SURE = 0.9, 0.97  # posteriors of the best pose
 _WORST_MISFIT = 1.2  # images that fit worse count for less
 
 
@@ -49,6 +49,11 @@ class HalfSet:
     @property
     def poses(self) -> Poses:
         return self.candidates.best
+
+    @property
+    def decided_share(self) -> float:
+        """Of the latest round's particles: those whose best pose is far more probable than its rivals."""
+        return float(np.mean(self.candidates[self.rows].posterior[:, 0] > _DECIDED))
 
     def state(self) -> dict[str, Any]:
         """All that changes from round to round but `blend`, for a checkpoint."""
@@ -101,7 +106,11 @@ class HalfSet:
         self.priors = Priors(float(contrast), max(float(shift), 0.005 * self.particles.box), self.priors.turn)
 
     def reconstruct(self, radius: int) -> NormalEquations:
-        """Insert the latest round's particles at all their likely poses, weighted by posterior and contrast."""
+        """Insert the latest round's particles at all their likely poses, weighted by posterior and contrast.
+
+        Each pose is drawn from its uncertainty. At its very peak a faint image's noise matches the reference, whose
+        errors would then return in every round.
+        """
         found = self.candidates[self.rows]
         weight = found.posterior
         weight[weight < 0.05] = 0
@@ -110,7 +119,7 @@ class HalfSet:
         used = np.nonzero(weight)
         insertions = Insertions(
             self.rows[used[0]],
-            Poses(found.rotations[used], found.shifts[used]),
+            found.drawn(used[0], used[1], self.rng),
             (weight * contrast)[used][:, None],
             (weight * contrast**2)[used][:, None, None],
         )

@@ -28,6 +28,7 @@ _LARGEST_SUBSET = 20000
 # Growth of the area under the FSC in one round, below which a phase ends.
 _GLOBAL_GAIN = 0.02
 _LOCAL_GAIN = 0.004
+_LEAST_DECIDED = 0.3  # below this share most poses are wrong, and any gain is worth another global round
 # New references are reconstructed this far beyond the last ones' shell, or less once the resolution hardly changes.
 _REACH, _SETTLED_REACH, _SETTLED = 1.5, 1.125, 0.95
 _PRIOR_DECAY = 0.5  # in each round
@@ -99,6 +100,14 @@ class Refinement:
     def posed(self) -> list[PosedHalf]:
         return [PosedHalf(half.particles, half.poses, half.noise) for half in self.halves]
 
+    @property
+    def decided_share(self) -> float:
+        return float(np.mean([half.decided_share for half in self.halves]))
+
+    @property
+    def is_aligned(self) -> bool:
+        return self.decided_share >= _LEAST_DECIDED
+
     def state(self) -> dict[str, Any]:
         """Arrays and plain values from which `restore` and `run` go on to the very same result."""
         return {name.lstrip("_"): getattr(self, name) for name in _PLAIN_STATE} | {
@@ -152,7 +161,7 @@ class Refinement:
         if not all_took_part and number > 1:
             mature = all(half.mature for half in self.halves)
             self._count = self._everyone if mature or 2 * self._count > _LARGEST_SUBSET else 2 * self._count
-        elif search == "global" and gain < _GLOBAL_GAIN:
+        elif search == "global" and gain < (_GLOBAL_GAIN if self.is_aligned else 0):
             for half in self.halves:
                 half.lost[:] = False
         self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy)
