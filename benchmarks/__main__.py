@@ -15,7 +15,6 @@ _FUNCTIONS = {
     "relion-refine": "versus_relion.refinement",
     "start": "start.start",
     "particles": "scale.particles",
-    "threads": "scale.threads",
     "box": "scale.box",
     # These come last: they make this process large, and a child's peak memory starts from its parent's.
     "kernels": "kernels.kernels",

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks.common import print_table, product, scenario, score, unit
+from benchmarks.common import print_table, product, scenario, score, timed, unit
 
 Case = tuple[str, str, int, int, tuple[object, ...]]  # job, scenario, box, particles, options
 
@@ -14,6 +14,7 @@ def _row(work: Path, seed: int, job: str, name: str, box: int, count: int, optio
     folder = scenario(work, f"{name} --box {box} --particles {count}", seed)
     star, output = folder / ("unaligned.star" if job == "refine" else "particles.star"), work / job
     reference = ("--reference", folder / "reference.mrc") * (job == "refine")
+    timed("cat", folder / "particles.mrcs")  # into the page cache, or the first of two runs would wait for the disk
     cost, summary = product(job, star, output, *reference, *options)
     chosen = "--map", *output.glob("dominant_half?.mrc"), "--selection", output / "dominant_particles.star"
     accuracy = "arm FSC {arm_fsc:.3f}, precision {precision:.2f}".format(**score(folder, *chosen))
@@ -32,13 +33,10 @@ def _table(title: str, *cases: Case) -> Callable[[Path, int], None]:
 
 
 particles = _table(
-    "More particles.",
-    *((job, "two_state", 64, count, ()) for job in ("dominant", "refine") for count in (20_000, 200_000)),
-)
-threads = _table(
-    "Threads and processes.",
-    *(("dominant", "two_state", 128, 100_000, ("--threads", count)) for count in (2, 1)),
-    *(("refine", "two_state", 64, 200_000, ("--threads", count)) for count in (2, 1)),
-    ("refine", "two_state", 64, 20_000, ("--scheduler", "local", "--workers", 2)),
+    "More particles, threads and processes.",
+    *(("dominant", "two_state", 64, count, ()) for count in (20_000, 200_000)),
+    *(("refine", "two_state", 64, 20_000, options) for options in ((), ("--scheduler", "local"))),
+    *(("refine", "two_state", 64, 200_000, options) for options in ((), ("--threads", 1))),
+    *(("dominant", "two_state", 128, 100_000, options) for options in ((), ("--threads", 1))),
 )
 box = _table("A large box.", ("refine", "narrow_minority", 256, 20_000, ()))
