@@ -104,7 +104,7 @@ def test_star_text_as_editors_save_it(text, tmp_path):
         (PLAIN.replace("y", "my file").encode(), "line 6 has 3 values for 2 columns"),
         (2 * PLAIN.encode(), "line 7: the block data_t occurs twice"),
         (b"a,b\n1,2\n", "is not a STAR file"),
-        (gzip.compress(PLAIN.encode()), "compressed"),
+        (gzip.compress(PLAIN.encode(), mtime=0), "compressed"),
         (PLAIN.encode("utf-16"), "UTF-8"),
     ],
 )
