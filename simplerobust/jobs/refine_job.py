@@ -11,7 +11,13 @@ from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.half import HalfSet
-from simplerobust.core.refine.references import SHARED_ANGSTROM, has_symmetry, poses_fit, starting_references
+from simplerobust.core.refine.references import (
+    SHARED_ANGSTROM,
+    handed_part,
+    has_symmetry,
+    poses_fit,
+    starting_references,
+)
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
@@ -83,7 +89,8 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
         workers.both(start, inputs.halves, file.halves),
         starting_references(reference, shell, diameter),
     )
-    refinement = Refinement(halves, references, plan, search.record, settings.max_rounds, workers)
+    hand = None if poses else handed_part(reference, diameter)
+    refinement = Refinement(halves, references, hand, plan, search.record, settings.max_rounds, workers)
     if checkpoints.state:
         refinement.restore(checkpoints.state)
         run.note(f"Resumed from a checkpoint in round {len(refinement.rounds) + 1}.")

@@ -115,12 +115,13 @@ def test_schedules(options, two_states, tmp_path):
     assert same == ("robust_rec_terminal_raw" in options) == ("model-selected" in summary["map_label"])
 
 
-@pytest.mark.parametrize("name", ["C7", "O", "I"])
-def test_symmetric_molecules(name, molecule, tmp_path):
-    operators = point_group(name).operators
+@pytest.mark.parametrize(("name", "seed"), [("C7", 0), ("O", 0), ("I", 0), ("I", 1), ("I", 2), ("I", 3)])
+def test_symmetric_molecules(name, seed, molecule, tmp_path):
+    """The icosahedral one has no hand at the starting resolution, and must end with the reference's."""
+    rng, operators = np.random.default_rng(seed), point_group(name).operators
     subunit = 0.5 * molecule.arm[::4] + np.array([45, 10, 30])
     volume = render((subunit @ operators).reshape(-1, 3), 48, 4.5)
-    data = Simulated(tmp_path, simulate_particles(np.random.default_rng(0), [volume], [1], 600, 4.5, 0.15), [volume])
+    data = Simulated(tmp_path, simulate_particles(rng, [volume], [1], 600, 4.5, 0.15), [volume])
     summary = run("refine", data.unaligned, tmp_path / "run", reference=data.reference, symmetry=name)
     found = read_particles(tmp_path / "run/particles.star").poses.rotations
     assert np.quantile(angles_between(found, data.simulation.poses.rotations, operators), 0.9) < 4

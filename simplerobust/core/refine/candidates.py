@@ -64,6 +64,12 @@ class Candidates:
         _displace(self.covariance, rows, slots, normal, poses.rotations, poses.shifts)
         return poses
 
+    def invert(self) -> None:
+        """Turn each pose by half a turn in its plane, so that it fits the map inverted through its centre."""
+        signs = np.array([-1, -1, 1, 1, 1], np.float32)
+        self.rotations *= signs[:3, None]
+        self.covariance *= np.outer(signs, signs)
+
     def pruned(self, slots: int, drop: float, degrees: float, group: PointGroup) -> Candidates:
         """The best, without those that score `drop` below the first or lie within `degrees` of a better one."""
         kept = distinct_slots(self.rotations, self.score, slots, drop, degrees, group)

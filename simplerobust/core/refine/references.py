@@ -21,6 +21,8 @@ from simplerobust.core.refine.reconstruct import Insertions, PosedHalf, accumula
 from simplerobust.core.types import Array
 
 SHARED_ANGSTROM = 40.0
+_HAND_BOX = 63  # odd, so that flipping every axis keeps the origin
+_OTHER_HAND = -0.3  # correlation
 
 
 @dataclass(frozen=True)
@@ -81,6 +83,24 @@ def next_references(
     first, second = solved(ridge=(1 - signal) / signal)
     apart = filtered((first - second) / 2, np.ones(int(field_angstrom / SHARED_ANGSTROM) + 1))
     return References([first - apart, second + apart], radius, curve)
+
+
+def handed_part(volume: Array, diameter: float) -> Array:
+    """What changes sign when a map is inverted through its centre, as a unit vector."""
+    small = resampled(volume, _HAND_BOX) * masks.sphere(_HAND_BOX, diameter)
+    part = (small - np.flip(small)).ravel()
+    return part / (np.linalg.norm(part) + np.float32(1e-30))
+
+
+def inverted_halves(references: References, hand: Array, diameter: float) -> list[bool]:
+    """Which halves are mirror images: of each other, or of the user's map, whose `handed_part` is `hand`.
+
+    A small particle of high symmetry has no hand at the starting resolution, so each half takes one by chance.
+    """
+    first, second = (handed_part(volume, diameter) for volume in references.volumes)
+    opposed = bool(first @ second < _OTHER_HAND)
+    flipped = bool((first - second if opposed else first + second) @ hand / 2 < _OTHER_HAND)
+    return [flipped, flipped != opposed]
 
 
 def with_prior(references: References, earlier: References, strength: float, shell: int) -> References:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from itertools import zip_longest
+from itertools import compress, zip_longest
 from typing import Any
 
 import numpy as np
@@ -20,7 +20,7 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.refine.assembly import FSC_THRESHOLD
 from simplerobust.core.refine.half import HalfSet
 from simplerobust.core.refine.reconstruct import PosedHalf, standard_halves
-from simplerobust.core.refine.references import References, next_references, with_prior
+from simplerobust.core.refine.references import References, inverted_halves, next_references, with_prior
 from simplerobust.core.types import Array
 
 _FIRST_COUNT = 1200  # particles of each half in the first two rounds; then it doubles
@@ -77,6 +77,7 @@ class Refinement:
 
     halves: list[HalfSet]
     references: References
+    hand: Array | None  # the `handed_part` of the user's map, unless given poses set the hand
     plan: RobustPlan | None
     found: Callable[[int, DominantState], None]
     max_rounds: int
@@ -200,6 +201,11 @@ class Refinement:
         latest = [entry.resolution_angstrom for entry in self.rounds[-2:]]
         settled = self._complete > 2 and latest[1] > _SETTLED * latest[0]
         radius = int(self.references.radius * (_SETTLED_REACH if settled else _REACH)) + 6
+        self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
+        if self.hand is None or not any(wrong := inverted_halves(self.references, self.hand, self.halves[0].diameter)):
+            return
+        for half in compress(self.halves, wrong):
+            half.candidates.invert()
         self._set_references(self.workers.both(HalfSet.reconstruct, self.halves, [radius] * 2))
 
     def _search(self, number: int) -> bool:
