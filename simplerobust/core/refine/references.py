@@ -88,7 +88,7 @@ def next_references(
 def handed_part(volume: Array, diameter: float) -> Array:
     """What changes sign when a map is inverted through its centre, as a unit vector."""
     small = resampled(volume, _HAND_BOX) * masks.sphere(_HAND_BOX, diameter)
-    part = (small - np.flip(small)).ravel()
+    part: Array = (small - np.flip(small)).ravel()
     return part / (np.linalg.norm(part) + np.float32(1e-30))
 
 
