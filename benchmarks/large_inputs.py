@@ -1,6 +1,5 @@
 """Reading and writing a STAR file of millions of rows, and reading images from tens of thousands of stacks."""
 
-import resource
 import shutil
 import time
 from collections.abc import Callable
@@ -10,6 +9,7 @@ from typing import TypeVar
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from benchmarks.common import parse, print_table
 from simplerobust.formats.mrc import write_mrc
@@ -54,8 +54,8 @@ def measure(folder: Path, seed: int) -> list[dict[str, str]]:
     def step(name: str, work: Callable[[], _T]) -> _T:
         cpu, wall = time.process_time(), time.monotonic()
         result = work()
-        resident = int(Path("/proc/self/statm").read_text().split()[1]) * resource.getpagesize() / 2**30
-        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+        status = Path("/proc/self/status").read_text().split()  # unlike getrusage, it forgets the parent's peak
+        resident, peak = (int(status[status.index(name) + 1]) / 2**20 for name in ("VmRSS:", "VmHWM:"))
         costs = {"CPU s": time.process_time() - cpu, "Wall s": time.monotonic() - wall}
         memory = {"Resident GiB": f"{resident:.2f}", "Peak GiB": f"{peak:.2f}"}
         rows.append({"Step": name} | {key: f"{value:.1f}" for key, value in costs.items()} | memory)
@@ -74,6 +74,7 @@ def measure(folder: Path, seed: int) -> list[dict[str, str]]:
 def star(work: Path, seed: int) -> None:
     folder = work / "large_inputs"
     folder.mkdir()
+    threadpool_limits(1)
     try:
         with ProcessPoolExecutor(1) as pool:  # so that its memory is not counted
             pool.submit(make, folder, seed).result()

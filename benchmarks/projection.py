@@ -12,9 +12,7 @@ PARTICLES, BOX, CORES = 10**7, 400, 32
 GLOBAL_ROUNDS, LOCAL_ROUNDS, SEARCHES = 2, 6, 2
 STEPS = 4  # of each local search
 NODE_BYTES, FILE_SYSTEM_BYTES = 3e9, 40e9  # each second: a node's network, and the shared disk
-SERIAL_SECONDS = (
-    0.4e-3  # for each particle, on the machine that runs the command: a refinement's idle time on two threads
-)
+SERIAL_SECONDS = 0.09e-3  # for each particle: twice a long refinement's time on two threads, less that on one
 
 
 def projection(seconds: dict[str, float]) -> None:
