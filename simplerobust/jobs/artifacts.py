@@ -41,7 +41,7 @@ def _particle_table(half: int, rows: Array, landscape: Landscape, modes: int) ->
 
 
 def _write_particles(path: Path, table: pd.DataFrame) -> None:
-    """By Arrow, which is twenty times as fast as pandas. Its own header would have quotes."""
+    """By Arrow, which formats numbers much faster than pandas. Its own header would have quotes."""
     columns = {name: values.to_numpy(np.float32 if values.dtype.kind == "f" else int) for name, values in table.items()}
     with path.open("wb") as file:
         file.write("\t".join(table.columns).encode() + b"\n")
