@@ -1,7 +1,5 @@
 """Speed of the class-average jobs, in CPU seconds and against an FFT of the same stack."""
 
-from __future__ import annotations
-
 import sys
 import time
 from collections.abc import Callable

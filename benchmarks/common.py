@@ -1,7 +1,5 @@
 """Running and timing whole processes, making scenarios, and printing tables."""
 
-from __future__ import annotations
-
 import argparse
 import json
 import os

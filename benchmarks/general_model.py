@@ -1,7 +1,5 @@
 """Rebuilds the class-average model `general`, and prints the tables of docs/general_model.rst."""
 
-from __future__ import annotations
-
 import argparse
 import csv
 import time

@@ -1,7 +1,5 @@
 """Every job through every interface, on a small and a large input."""
 
-from __future__ import annotations
-
 import os
 import resource
 import shutil

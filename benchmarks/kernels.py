@@ -1,7 +1,5 @@
 """Time each kernel on one core, beside what the machine could do at most."""
 
-from __future__ import annotations
-
 import os
 import time
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Resolution and B-factor beside `relion_postprocess`, on the same half maps and mask."""
 
-from __future__ import annotations
-
 import argparse
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """A projection, not a measurement: one refinement of ten million particles of box 400, from the kernels' rates."""
 
-from __future__ import annotations
-
 from benchmarks.common import print_table
 from simplerobust.core.imaging.backproject import grid_bytes
 from simplerobust.core.imaging.lattice import Lattice

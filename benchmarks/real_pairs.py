@@ -1,7 +1,5 @@
 """Particles simulated from two deposited conformations of one molecule."""
 
-from __future__ import annotations
-
 import gzip
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """How time and memory grow with the particles, the box and the threads."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from pathlib import Path
 

@@ -3,8 +3,6 @@
 Run the tests or the demo first, so that the kernels are compiled.
 """
 
-from __future__ import annotations
-
 import argparse
 import os
 import resource

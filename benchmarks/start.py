@@ -1,7 +1,5 @@
 """What a user waits for before the work begins: the help, and the first run of an installation that is read-only."""
 
-from __future__ import annotations
-
 import os
 import shutil
 import sys

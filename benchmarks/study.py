@@ -1,7 +1,5 @@
 """Where the estimator works and where it stops. Each cell is the range over its seeds."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Callable

@@ -1,7 +1,5 @@
 """Time each job beside Debian's RELION, one process at a time, and print the ratios with the accuracy of both."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable
 from functools import partial

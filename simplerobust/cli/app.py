@@ -14,6 +14,7 @@ import typer
 from simplerobust import __version__, jobs
 from simplerobust.jobs import ALL_JOBS
 from simplerobust.jobs.declaration import Setting
+lazy from simplerobust.cli.display import Display
 
 
 def _parameter(setting: Setting) -> inspect.Parameter:
@@ -34,8 +35,6 @@ def _parameter(setting: Setting) -> inspect.Parameter:
 
 def _command(name: str) -> Callable[..., None]:
     def run(**values: Any) -> None:
-        from simplerobust.cli.display import Display
-
         settings = ALL_JOBS[name](**values)
         with Display() as display:
             summary = getattr(jobs, name)(settings, display)

@@ -1,7 +1,5 @@
 """Progress and results on the terminal, or as plain lines in a log."""
 
-from __future__ import annotations
-
 import re
 import threading
 from datetime import timedelta

@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, Generic, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol
 
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
@@ -19,9 +19,6 @@ CTF_CONVENTION = "relion, underfocus positive, protein white"
 class Statistic(Protocol):
     def arrays(self) -> list[Array]:
         """The parts that add."""
-
-
-_S = TypeVar("_S", bound=Statistic)
 
 
 class PartialError(InputError):
@@ -72,16 +69,16 @@ class Manifest:
 
 
 @dataclass
-class Partial(Generic[_S]):
+class Partial[S: Statistic]:
     """The statistic of a run of partitions. One that travels between processes has a `seal`."""
 
-    statistic: _S
+    statistic: S
     manifest: Manifest
     partitions: range
     particles: int  # that went into it
     seal: int | None = None
 
-    def sealed(self) -> Partial[_S]:
+    def sealed(self) -> Partial[S]:
         self.seal = checksum(*self.statistic.arrays())
         return self
 
@@ -89,7 +86,7 @@ class Partial(Generic[_S]):
         if self.seal is not None and self.seal != checksum(*self.statistic.arrays()):
             raise PartialError("partial_corrupt", f"partition {self.partitions.start} changed on its way")
 
-    def __iadd__(self, other: Partial[_S]) -> Partial[_S]:
+    def __iadd__(self, other: Partial[S]) -> Partial[S]:
         self.manifest.require(other.manifest)
         if other.partitions.start != self.partitions.stop:
             raise PartialError("partial_incomplete", f"partition {self.partitions.stop} is missing or out of place")
@@ -102,10 +99,10 @@ class Partial(Generic[_S]):
         return self
 
 
-def make_partial(
-    task: Callable[[Particles, Iterable[tuple[Any, ...]]], _S], particles: Particles,
+def make_partial[S: Statistic](
+    task: Callable[[Particles, Iterable[tuple[Any, ...]]], S], particles: Particles,
     pieces: Iterable[tuple[Any, ...]], number: int, iteration: int, origin: Origin,
-) -> Partial[_S]:  # fmt: skip
+) -> Partial[S]:  # fmt: skip
     """Run the task on one partition. A piece counts once the task has come back for the next."""
     done: list[int] = []
 
@@ -118,7 +115,7 @@ def make_partial(
     return Partial(statistic, Manifest.of(particles, iteration, origin), range(number, number + 1), sum(done))
 
 
-def checked(total: Partial[_S], expected: Manifest, partitions: int, particles: int) -> _S:
+def checked[S: Statistic](total: Partial[S], expected: Manifest, partitions: int, particles: int) -> S:
     expected.require(total.manifest)
     if total.partitions != range(partitions) or total.particles != particles:
         raise PartialError("partial_incomplete", f"the sum holds {total.particles} of {particles} particles")

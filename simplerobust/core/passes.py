@@ -17,7 +17,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, field
 from itertools import chain
 from threading import Event, Lock
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from threadpoolctl import threadpool_limits
@@ -29,9 +29,6 @@ from simplerobust.core.types import FFT_IMAGES, Array
 if TYPE_CHECKING:
     from simplerobust.core.particles import Particles
 
-_T = TypeVar("_T")
-_U = TypeVar("_U")
-_S = TypeVar("_S", bound=Statistic)
 Piece = Callable[[Array], tuple[Any, ...]]  # of a batch. The first part has one entry for each particle.
 
 _FAN_IN = 8  # of the tree. A sum holds one unfinished total for each level.
@@ -54,7 +51,7 @@ def grouped(batches: Sequence[Array], count: int) -> list[Sequence[Array]]:
     return [batches[run[0] : run[-1] + 1] for run in np.array_split(np.arange(len(batches)), min(count, len(batches)))]
 
 
-def tree_sum(items: Iterable[_T], add: Callable[[_T, _T], _T]) -> _T:
+def tree_sum[T](items: Iterable[T], add: Callable[[T, T], T]) -> T:
     """Add runs of `_FAN_IN` items from the left, then runs of those sums, and so on."""
     stack: list[list[Any]] = []  # of [level, terms, total]
     for item in items:
@@ -77,10 +74,10 @@ def tree_levels(count: int) -> int:
 
 
 @dataclass(frozen=True)
-class Summation(Generic[_S]):
+class Summation[S: Statistic]:
     """`task(particles, pieces)` makes one partition's statistic, of `size` bytes, from about `usual` particles."""
 
-    task: Callable[[Particles, Iterable[tuple[Any, ...]]], _S]
+    task: Callable[[Particles, Iterable[tuple[Any, ...]]], S]
     particles: Particles
     batches: Sequence[Array]
     piece: Piece
@@ -116,38 +113,38 @@ class Workers:
         self._drivers.shutdown(cancel_futures=True)
         self._limits.restore_original_limits()
 
-    def both(self, job: Callable[..., _T], *arguments: Sequence[Any]) -> list[_T]:
+    def both[T](self, job: Callable[..., T], *arguments: Sequence[Any]) -> list[T]:
         """Call `job` once for each half set, side by side, so that their serial steps overlap."""
         return list(self._drivers.map(job, *arguments))
 
-    def together(self, first: Callable[[], _T], second: Callable[[], _U]) -> tuple[_T, _U]:
+    def together[T, U](self, first: Callable[[], T], second: Callable[[], U]) -> tuple[T, U]:
         """Call two unrelated functions side by side."""
         one, other = self._drivers.submit(first), self._drivers.submit(second)
         return one.result(), other.result()
 
-    def each(self, function: Callable[[Array], _T], batches: Sequence[Array]) -> Iterator[_T]:
+    def each[T](self, function: Callable[[Array], T], batches: Sequence[Array]) -> Iterator[T]:
         """A function of each batch, in order, on this machine's threads."""
 
-        def run(batch: Array) -> list[_T]:
+        def run(batch: Array) -> list[T]:
             return [function(batch) for _ in self._counted([batch])]
 
         return chain.from_iterable(self._ordered(run, batches, 2 * self.threads))
 
-    def map(
-        self, task: Callable[..., _T], particles: Particles, batches: Sequence[Array], piece: Piece = lambda b: (b,)
-    ) -> Iterator[_T]:
+    def map[T](
+        self, task: Callable[..., T], particles: Particles, batches: Sequence[Array], piece: Piece = lambda b: (b,)
+    ) -> Iterator[T]:
         """``task(particles, *piece(batch))`` for each batch, in order."""
         return self.each(lambda batch: task(particles, *piece(batch)), batches)
 
-    def sum(self, job: Summation[_S]) -> _S:
+    def sum[S: Statistic](self, job: Summation[S]) -> S:
         """Add up the statistics of all partitions. Raises `PartialError` unless their manifests make one whole."""
         count = sum(map(len, job.batches))
         partitions = grouped(job.batches, self.partitions or max(1, -(-count // job.usual)))
         manifest = Manifest.of(job.particles, self.iteration, job.origin)
         return checked(self._total(job, partitions), manifest, len(partitions), count)
 
-    def _total(self, job: Summation[_S], partitions: list[Sequence[Array]]) -> Partial[_S]:
-        def run(number: int) -> Partial[_S]:
+    def _total[S: Statistic](self, job: Summation[S], partitions: list[Sequence[Array]]) -> Partial[S]:
+        def run(number: int) -> Partial[S]:
             pieces = map(job.piece, self._counted(partitions[number]))
             return make_partial(job.task, job.particles, pieces, number, self.iteration, job.origin)
 
@@ -166,8 +163,8 @@ class Workers:
             yield batch
             self.progress.advance(len(batch))
 
-    def _ordered(self, run: Callable[[Any], _T], items: Iterable[Any], at_once: int) -> Iterator[_T]:
-        waiting: deque[Future[_T]] = deque()
+    def _ordered[T](self, run: Callable[[Any], T], items: Iterable[Any], at_once: int) -> Iterator[T]:
+        waiting: deque[Future[T]] = deque()
         for item in items:
             waiting.append(self._pool.submit(run, item))
             if len(waiting) >= at_once:

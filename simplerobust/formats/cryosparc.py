@@ -1,13 +1,12 @@
 """cryoSPARC's ``.cs`` files, as the tables that a STAR file would hold."""
 
-from __future__ import annotations
-
 import tokenize
 import warnings
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+lazy from scipy.spatial.transform import Rotation
 
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
@@ -112,8 +111,6 @@ class _Fields:
 
 
 def _poses(fields: _Fields) -> dict[str, Array]:
-    from scipy.spatial.transform import Rotation
-
     vectors = fields.get("alignments3D/pose", shape=(3,))
     for row in np.flatnonzero(~(np.abs(vectors) < 1e3).all(axis=1))[:1]:
         raise InputError(f"{fields.path}, particle {row + 1}: alignments3D/pose is not a rotation.")

@@ -30,7 +30,7 @@ class MrcFile:
     axes: tuple[int, ...]  # which of x, y, z run along sections, rows and columns
 
     @staticmethod
-    def open(path: Path) -> "MrcFile":
+    def open(path: Path) -> MrcFile:
         """Many programs leave out the format's marks, so only the sizes and the mode must make sense."""
         with opened(path) as file:
             header, size = file.read(_HEADER_BYTES).ljust(_HEADER_BYTES, b"\0"), file.seek(0, 2)

@@ -1,7 +1,5 @@
 """How a particle file says that its images were formed: optics groups and CTFs."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass
 from pathlib import Path

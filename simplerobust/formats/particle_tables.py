@@ -1,7 +1,5 @@
 """A particle file's tables, and checked numbers from them."""
 
-from __future__ import annotations
-
 from pathlib import Path
 
 import numpy as np

@@ -1,7 +1,5 @@
 """RELION and cryoSPARC particle files, to and from the core's `Particles`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path

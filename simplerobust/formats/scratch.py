@@ -1,7 +1,5 @@
 """Cropped spectra on a scratch disk. The files live for one run, so they have no header."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path

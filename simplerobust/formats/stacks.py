@@ -1,7 +1,5 @@
 """Finding and reading the images that a particle table names."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 
@@ -13,6 +11,7 @@ import pyarrow.compute as pc
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import MrcFile
+lazy from simplerobust.formats.scattered import read_images
 
 _BATCH = 2**15
 
@@ -117,8 +116,6 @@ class Stacks:
 
     def read(self, rows: Array) -> Array:
         """Float32 images `(n, box, box)`, which must have one box. Each file is opened once and read forwards."""
-        from simplerobust.formats.scattered import read_images  # class jobs start faster without numba
-
         order = np.lexsort((self.numbers[rows], self.file_index[rows]))
         indices, numbers = self.file_index[rows[order]], self.numbers[rows[order]]
         images = np.empty((len(rows), *self.files[indices[0]].shape[1:]), np.float32)

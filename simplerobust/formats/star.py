@@ -3,8 +3,6 @@
 Rows pass through Arrow a batch at a time, so that millions of them take seconds, and no more memory than their values.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """The record of one search for the dominant state: its tables and its summary."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from pathlib import Path

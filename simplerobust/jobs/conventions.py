@@ -1,7 +1,5 @@
 """Conventions that a particle file does not state, recognised from a sample of its images."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import replace
 

@@ -1,7 +1,5 @@
 """How a setting is declared. Options, checks and the manual's table all derive from it."""
 
-from __future__ import annotations
-
 import numbers
 import typing
 from dataclasses import MISSING, dataclass, field, fields

@@ -1,7 +1,5 @@
 """Reading and checking what a 3D job is given."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path

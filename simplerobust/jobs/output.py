@@ -117,7 +117,7 @@ def _earlier_files(output: Path) -> list[Path]:
     """What an earlier run wrote here, by its own account."""
     try:
         names = set(read_summary(output)["files"])
-    except (OSError, ValueError, KeyError, TypeError):
+    except OSError, ValueError, KeyError, TypeError:
         return []
     return [path for path in output.iterdir() if path.name in names and path.is_file()]
 

@@ -1,7 +1,5 @@
 """A run, from its checks to its summary and report."""
 
-from __future__ import annotations
-
 import errno
 import json
 import os

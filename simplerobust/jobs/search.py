@@ -1,7 +1,5 @@
 """A job's searches for the dominant state, from its settings to its maps."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import asdict, fields
 from pathlib import Path

@@ -1,22 +1,18 @@
 """report.html: one file, which needs no network. Every job's template extends `base.html.j2`."""
 
-from __future__ import annotations
-
 import base64
 import io
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jinja2
 import numpy as np
 from PIL import Image
+lazy from matplotlib.figure import Figure
 
 from simplerobust.core.types import Array
 from simplerobust.formats.atomic import replacing
 from simplerobust.plots.names import REPORT, read_summary
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 
 def inline(picture: Figure | Array) -> str:

@@ -33,7 +33,7 @@ def basins(run: RunFolder) -> Figure:
             landscape.set(ylabel="Mode 2", ylim=1.2 * np.quantile(table["raw_z2"], [0.002, 0.998]))
         else:
             groups = [table["raw_z1"][table["basin"] == row["basin"]] for row in rows]
-            landscape.hist(groups, 60, limits, stacked=True, histtype="stepfilled", color=colours)
+            landscape.hist(groups, 60, range=limits, stacked=True, histtype="stepfilled", color=colours)
             landscape.set(ylabel="Particles")
         landscape.set(xlim=1.1 * limits, xlabel="Mode 1", title=f"Half {half}: particles")
         places = np.arange(len(rows))

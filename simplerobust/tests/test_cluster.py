@@ -81,7 +81,7 @@ def test_a_worker_of_another_version_is_refused(client, rigid, tmp_path, monkeyp
 def test_a_local_cluster_listens_on_loopback_and_needs_its_keys(tmp_path):
     def listening():
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
-        return {c.laddr for process in family for c in process.connections() if c.status == psutil.CONN_LISTEN}
+        return {c.laddr for process in family for c in process.net_connections() if c.status == psutil.CONN_LISTEN}
 
     before = listening()
     with connector(ComputeSettings(scheduler="local"), tmp_path, 1)() as client:
@@ -89,6 +89,16 @@ def test_a_local_cluster_listens_on_loopback_and_needs_its_keys(tmp_path):
         assert all(address.startswith("tls://") for address in [client.scheduler.address, *client.nthreads()])
         with pytest.raises(OSError, match=r"Timed out|closed"):
             Client(client.scheduler.address.replace("tls", "tcp"), timeout=0.5, set_as_default=False)
+
+
+def test_a_peer_that_hangs_up_takes_no_other_connection_with_it(tmp_path):
+    with connector(ComputeSettings(scheduler="local"), tmp_path, 1)() as client:
+        context, workers = client.security.get_connection_args("client")["ssl_context"], client.nthreads()
+        for address in [client.scheduler.address, *workers] * 10:
+            with socket.create_connection(("127.0.0.1", int(address.rpartition(":")[2]))) as peer:
+                context.wrap_socket(peer).close()
+            assert client.submit(abs, -2, pure=False).result(timeout=30) == 2
+        assert client.nthreads() == workers
 
 
 @pytest.fixture

@@ -1,7 +1,5 @@
 """Splitting a set in two: by k-medoids on its features, and by Otsu's rule on its scores."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

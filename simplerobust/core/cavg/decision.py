@@ -1,7 +1,5 @@
 """What any model says about a set of classes."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from simplerobust.core.types import Array

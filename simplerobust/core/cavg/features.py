@@ -1,7 +1,5 @@
 """SIMPLE's nine features, its hard gates, and its normalisation within a set."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

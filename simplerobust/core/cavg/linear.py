@@ -1,7 +1,5 @@
 """SIMPLE's classifier: a weighted score, and a threshold taken from the set's own two clusters."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from typing import Any

@@ -1,7 +1,5 @@
 """The mask that a classification used, from its class averages."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from simplerobust.core.types import Array

@@ -1,7 +1,5 @@
 """What SIMPLE's features and rules read from each image."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from simplerobust.core.cavg.primitives import LowPass, Regions, disc, otsu_foreground, square_means

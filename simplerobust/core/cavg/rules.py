@@ -1,7 +1,5 @@
 """SIMPLE's microchunk rule engine: a class is rejected as soon as one rule fires."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

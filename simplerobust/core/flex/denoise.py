@@ -1,7 +1,5 @@
 """Shrinking an estimate of the modes towards zero, where and at which resolution it is only noise."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

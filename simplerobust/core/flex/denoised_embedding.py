@@ -1,7 +1,5 @@
 """The default embedding: low-rank coordinates, deconvolved. It sees one half set alone."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

@@ -4,8 +4,6 @@ The halves are compared here, at low resolution, after each has made its own cho
 Nothing measured here changes a choice or a map.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from enum import Enum
 from itertools import combinations

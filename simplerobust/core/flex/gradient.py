@@ -1,7 +1,5 @@
 """The low-rank model's passes over the particles."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 

@@ -1,7 +1,5 @@
 """One half set's conformational landscape, whichever embedding found it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property

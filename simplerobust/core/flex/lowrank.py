@@ -1,7 +1,5 @@
 """Fitting the modes of one half set, testing them, and placing each particle along them."""
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

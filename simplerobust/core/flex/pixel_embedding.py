@@ -3,8 +3,6 @@
 At real noise levels its neighbours are nearly random, and it finds states no better than chance.
 """
 
-from __future__ import annotations
-
 from functools import partial
 
 import numpy as np

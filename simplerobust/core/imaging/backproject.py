@@ -4,8 +4,6 @@ For Q volumes that are estimated together, each node holds Q complex right-hand 
 lower triangle of a Q by Q matrix, interleaved. Q = 1 is the standard reconstruction.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """The pose update of one half set."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """From two unfiltered half maps to resolutions and finished maps, whichever estimator made them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from dataclasses import dataclass
 

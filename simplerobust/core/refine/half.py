@@ -1,7 +1,5 @@
 """All that one half set knows during refinement. It never sees the other half."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

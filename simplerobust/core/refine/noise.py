@@ -1,7 +1,5 @@
 """Noise spectra, for each optics group of one half set."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Alignment references. This is the only place where the halves meet during refinement."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 
 import numpy as np

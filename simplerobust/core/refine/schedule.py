@@ -1,7 +1,5 @@
 """The rounds of a refinement: who is aligned, against what, and when it stops."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import compress, zip_longest

@@ -1,7 +1,5 @@
 """Noisy particle images of given maps."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

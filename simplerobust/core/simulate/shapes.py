@@ -1,7 +1,5 @@
 """Random molecules of many builds, as clouds of beads about one unit in radius."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from simplerobust.core.imaging.rotations import from_euler, random_rotations

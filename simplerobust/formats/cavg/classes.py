@@ -1,7 +1,5 @@
 """A set of class averages, from a stack or from the files of the job that made it."""
 
-from __future__ import annotations
-
 import warnings
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,6 +12,7 @@ from simplerobust.errors import InputError
 from simplerobust.formats.cavg.text import MOST_CLASSES
 from simplerobust.formats.files import opened
 from simplerobust.formats.mrc import BOX_RANGE, MrcFile, write_mrc
+lazy from simplerobust.formats.cavg.job_files import read_cryosparc_classes, read_relion_classes
 
 SELECTED_STACK, REJECTED_STACK = "quality_selected_cavgs.mrc", "quality_rejected_cavgs.mrc"
 _MOST_PIXELS = 2**30
@@ -73,12 +72,8 @@ def read_classes(path: Path, data_folder: Path | None, notes: list[str]) -> Clas
     with opened(path) as file:
         start = file.read(1024)
     if path.suffix.lower() == ".cs" or start.startswith(b"\x93NUMPY"):
-        from simplerobust.formats.cavg.job_files import read_cryosparc_classes
-
         return read_cryosparc_classes(path, data_folder)
     if path.suffix.lower() == ".star" or (b"data_" in start and b"\0" not in start):
-        from simplerobust.formats.cavg.job_files import read_relion_classes  # pandas is slow to load
-
         return read_relion_classes(path, data_folder)
     return _read_stack(path, notes)
 

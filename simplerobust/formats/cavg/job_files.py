@@ -1,7 +1,5 @@
 """Class averages as RELION and cryoSPARC jobs list them."""
 
-from __future__ import annotations
-
 import os
 import re
 from pathlib import Path
@@ -61,7 +59,7 @@ def _numbers(path: Path, table: pd.DataFrame, column: str) -> Array:
     """RELION writes ``inf`` and ``-nan`` for empty classes."""
     try:
         return table[column].to_numpy(object).astype(float)
-    except (ValueError, TypeError):
+    except ValueError, TypeError:
         raise InputError(f"{path}: the column {column} has a value that is not a number.") from None
 
 

@@ -1,7 +1,5 @@
 """SIMPLE's learn report. Its keys and status words are SIMPLE's, so that tools that read one read both."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path

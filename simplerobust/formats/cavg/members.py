@@ -1,7 +1,5 @@
 """Which particles are in which class, and files that hold a manual selection."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """What a user says about classes: a table of their values, and lists of their numbers."""
 
-from __future__ import annotations
-
 import csv
 import re
 from collections.abc import Mapping, Sequence

@@ -1,7 +1,5 @@
 """Model files and presets. A linear model is in SIMPLE's format, and a general one is JSON."""
 
-from __future__ import annotations
-
 import difflib
 import os
 import re

@@ -1,7 +1,5 @@
 """The text that makes a model a built-in preset, here or in SIMPLE."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from simplerobust.core.cavg.linear import LinearModel

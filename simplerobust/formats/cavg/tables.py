@@ -1,7 +1,5 @@
 """SIMPLE's feature table and analysis table."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Tables and values as SIMPLE writes them, and as people and spreadsheets save them."""
 
-from __future__ import annotations
-
 import csv
 import math
 import re

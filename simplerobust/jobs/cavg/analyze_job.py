@@ -17,6 +17,7 @@ from simplerobust.jobs.cavg.selection import assess, write_selection
 from simplerobust.jobs.cavg.settings import CavgAnalyzeSettings
 from simplerobust.jobs.run import running
 from simplerobust.plots.cavg.report import write_selection_report
+lazy from simplerobust.formats.cavg.members import read_selection
 
 
 def _manual_selection(settings: CavgAnalyzeSettings, classes: ClassSet) -> Array:
@@ -25,8 +26,6 @@ def _manual_selection(settings: CavgAnalyzeSettings, classes: ClassSet) -> Array
     if settings.good is not None:
         return listed_classes(settings.good, classes.numbers, "--good")
     if settings.selection:
-        from simplerobust.formats.cavg.members import read_selection  # pandas is slow to load
-
         return read_selection(settings.selection, classes.numbers)
     if "manual_state" not in classes.values:
         raise InputError("analyze needs a manual selection: --good, --selection, or manual_state in --metadata.")

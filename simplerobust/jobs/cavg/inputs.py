@@ -1,11 +1,8 @@
 """A class job's input: the classes, with what the user and the particles add to their files."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from simplerobust.formats.cavg.classes import ClassSet, read_classes
 from simplerobust.formats.cavg.metadata import read_metadata
@@ -13,9 +10,7 @@ from simplerobust.formats.cavg.models import MODEL_FILE
 from simplerobust.jobs.cavg.settings import ClassSettings
 from simplerobust.jobs.output import refuse_inputs_in
 from simplerobust.jobs.run import Run
-
-if TYPE_CHECKING:
-    from simplerobust.formats.cavg.members import Members
+lazy from simplerobust.formats.cavg.members import Members
 
 
 @contextmanager
@@ -51,8 +46,6 @@ def load_classes(settings: ClassSettings, notes: list[str]) -> tuple[ClassSet, M
         classes.values |= given
         classes.counted |= "pop" in given
     if particles := settings.particles or classes.particles:
-        from simplerobust.formats.cavg.members import Members  # pandas is slow to load
-
         refuse_inputs_in(settings.output, [particles])
         members = Members.read(particles, classes, notes)
         classes.values["pop"], classes.counted = members.populations(len(classes.numbers)), True

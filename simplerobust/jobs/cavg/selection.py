@@ -1,7 +1,5 @@
 """What apply and analyze share: scoring a set, and writing the selection."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +23,7 @@ from simplerobust.formats.cavg.text import UNSURE, plain
 from simplerobust.jobs.cavg.settings import ClassSettings
 from simplerobust.jobs.run import Run
 from simplerobust.plots.cavg.wording import selection_methods, selection_verdict
+lazy from simplerobust.formats.cavg.members import write_class_star
 
 _USUAL_MASK_ANGSTROM = 200.0
 
@@ -122,8 +121,6 @@ def write_selection(run: Run, classes: ClassSet, scored: Scored) -> None:
     records = _records(classes, decision)
     write_metadata(run.staging / "classes.csv", records)
     if classes.star_rows is not None:
-        from simplerobust.formats.cavg.members import write_class_star
-
         write_class_star(run.staging / "selected_classes.star", classes, keep)
     pop = classes.values.get("pop")
     run.summary |= {

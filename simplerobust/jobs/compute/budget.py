@@ -1,7 +1,5 @@
 """What a 3D job may take of memory and disk, settled before its long work."""
 
-from __future__ import annotations
-
 import shutil
 from dataclasses import dataclass
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Keeping the shells that the early rounds and the search for states need, so that each image is read less often."""
 
-from __future__ import annotations
-
 import math
 from pathlib import Path
 

@@ -4,8 +4,6 @@ Workers read their own images. Everything else that they need is part of a task,
 scheduler keeps, so whatever a dying worker held is computed again with the same result.
 """
 
-from __future__ import annotations
-
 import copy
 import ctypes
 import pickle
@@ -17,7 +15,7 @@ from contextlib import ExitStack, suppress
 from functools import cache
 from itertools import count
 from threading import Lock
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Client, Future, KilledWorker
 from threadpoolctl import threadpool_limits
@@ -31,8 +29,6 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.jobs.compute.launch import Connector
 
-_T = TypeVar("_T")
-_S = TypeVar("_S", bound=Statistic)
 _PARTICLES_PER_TASK = 1000
 _GLIBC_USUAL = {-1: 64 * 2**20, -3: 32 * 2**20}  # M_TRIM_THRESHOLD and M_MMAP_THRESHOLD, as glibc adapts them
 _PATIENCE = 60  # seconds without a worker, before the user is told
@@ -51,17 +47,19 @@ def _prepare(version: str) -> None:
             ctypes.CDLL(None).mallopt(option, size)
 
 
-def _mapped(version: str, task: Callable[..., _T], particles: Particles, pieces: bytes) -> list[_T]:
+def _mapped[T](version: str, task: Callable[..., T], particles: Particles, pieces: bytes) -> list[T]:
     _prepare(version)
     return [task(particles, *piece) for piece in pickle.loads(pieces)]
 
 
-def _summed(version: str, task: Callable[..., _S], particles: Particles, pieces: bytes, label: bytes) -> Partial[_S]:
+def _summed[S: Statistic](
+    version: str, task: Callable[..., S], particles: Particles, pieces: bytes, label: bytes
+) -> Partial[S]:
     _prepare(version)
     return make_partial(task, particles, pickle.loads(pieces), *pickle.loads(label)).sealed()
 
 
-def _merged(first: Partial[_S], second: Partial[_S]) -> Partial[_S]:
+def _merged[S: Statistic](first: Partial[S], second: Partial[S]) -> Partial[S]:
     total = copy.deepcopy(first)  # the scheduler may need the input again
     total += second
     return total.sealed()
@@ -91,15 +89,15 @@ class ClusterWorkers(Workers):
                 self._client = self._stack.enter_context(self._connect())
             return self._client
 
-    def map(
-        self, task: Callable[..., _T], particles: Particles, batches: Sequence[Array], piece: Piece = lambda b: (b,)
-    ) -> Iterator[_T]:
+    def map[T](
+        self, task: Callable[..., T], particles: Particles, batches: Sequence[Array], piece: Piece = lambda b: (b,)
+    ) -> Iterator[T]:
         runs = grouped(batches, -(-sum(map(len, batches)) // _PARTICLES_PER_TASK))
         shared = __version__, self._send(task), self._particles(particles)
         for future in self._paced(runs, lambda n: self._submit(_mapped, *shared, _packed(runs[n], piece))):
             yield from self._result(future)
 
-    def _total(self, job: Summation[_S], partitions: list[Sequence[Array]]) -> Partial[_S]:
+    def _total[S: Statistic](self, job: Summation[S], partitions: list[Sequence[Array]]) -> Partial[S]:
         shared = __version__, self._send(job.task), self._particles(job.particles)
 
         def submit(number: int) -> Future:

@@ -1,7 +1,5 @@
 """Starting or reaching a Dask cluster. One that is started here has throwaway TLS keys and serves no web page."""
 
-from __future__ import annotations
-
 import logging
 import math
 import re
@@ -19,6 +17,7 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client, LocalCluster, Security
 
 from simplerobust.errors import InputError
+from simplerobust.jobs.compute import tls
 from simplerobust.jobs.compute.settings import ComputeSettings
 
 Connector = Callable[[], AbstractContextManager[Client]]
@@ -39,7 +38,7 @@ def _local(settings: ComputeSettings, scratch: Path, threads: int) -> Iterator[C
     with dask.config.set(_CONFIG), LocalCluster(
         n_workers=settings.workers or threads, threads_per_worker=1, host=_LOOPBACK, security=True, memory_limit=0,
         dashboard_address=_NO_PAGE, worker_dashboard_address=_NO_PAGE, scheduler_kwargs={"dashboard": False},
-        local_directory=str(scratch), silence_logs=logging.CRITICAL,
+        local_directory=str(scratch), silence_logs=logging.CRITICAL, preload=[tls.__name__],
     ) as cluster, Client(cluster, set_as_default=False) as client:  # fmt: skip
         yield client
 
@@ -78,7 +77,10 @@ def _slurm(settings: ComputeSettings, scratch: Path, options: list[str]) -> Iter
         cores=settings.worker_threads, processes=1, memory=f"{math.ceil(settings.worker_memory)} GiB",
         job_name="simplerobust", walltime="24:00:00", job_extra_directives=options, python=shlex.quote(sys.executable),
         security=True, protocol="tls://", scheduler_options=own, silence_logs=logging.CRITICAL,
-        worker_extra_args=["--no-dashboard", "--dashboard-address", _NO_PAGE],
+        worker_extra_args=[
+            "--no-dashboard", "--dashboard-address", _NO_PAGE,
+            "--preload", tls.__name__, "--preload-nanny", tls.__name__,
+        ],
     ) as cluster:  # fmt: skip
         trial = subprocess.run(["sbatch", "--test-only"], input=cluster.job_script(), capture_output=True, text=True)
         if trial.returncode:

@@ -1,7 +1,5 @@
 """Predicting a run's memory, and fitting it into a budget."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from pathlib import Path
 

@@ -1,7 +1,5 @@
 """Starting a 3D job's workers."""
 
-from __future__ import annotations
-
 import hashlib
 import shutil
 from collections.abc import Iterator
@@ -13,6 +11,8 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
 from simplerobust.jobs.compute.settings import ComputeSettings
+lazy from simplerobust.jobs.compute.cluster import ClusterWorkers
+lazy from simplerobust.jobs.compute.launch import connector
 
 
 def scratch_folder(settings: ComputeSettings, output: Path) -> Path:
@@ -31,9 +31,6 @@ def _workers(settings: ComputeSettings, scratch: Path, threads: int, progress: P
         raise InputError(
             '--scheduler needs the extra "cluster": in the package\'s folder, run pip install ".[cluster]".'
         )
-    from simplerobust.jobs.compute.cluster import ClusterWorkers
-    from simplerobust.jobs.compute.launch import connector
-
     return ClusterWorkers(threads, progress, connector(settings, scratch, threads))
 
 

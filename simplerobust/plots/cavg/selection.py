@@ -1,7 +1,5 @@
 """What the report and the figures both show of a selection."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Adapts a model to a user's choices, and scores that on choices which it did not see."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

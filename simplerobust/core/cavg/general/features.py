@@ -4,8 +4,6 @@ Amplitudes are relative to the class's own height above the solvent, and frequen
 diameter, so neither grey scale nor sampling plays a part.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

@@ -4,7 +4,10 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+__lazy_modules__ = ["scipy.optimize"]  # slow to import, and `apply` has no use for it
+
 import numpy as np
+from scipy.optimize import minimize
 
 from simplerobust.core.cavg.general.model import logistic
 from simplerobust.core.cavg.general.terms import ALLOWANCES, TERMS, design, usable
@@ -36,8 +39,6 @@ class Lesson(NamedTuple):
 
 def fit(lessons: list[Lesson], start: Array, stiffness: float | Array) -> tuple[float, ...]:
     """The weights of least log loss, with a Gaussian prior about `start`."""
-    from scipy.optimize import minimize  # slow to import, and `apply` has no use for it
-
     matrix, good, weight = map(np.concatenate, zip(*lessons, strict=True))
 
     def cost(weights: Array) -> tuple[float, Array]:

@@ -1,7 +1,5 @@
 """The ways in which a class can fall short: of a fixed standard, or of the best classes of its own set."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np
