@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -43,6 +44,15 @@ def timed(*command: object, cwd: Path | None = None, env: dict[str, str] | None 
 def product(job: str, particles: Path, output: Path, *options: object) -> tuple[Cost, dict[str, Any]]:
     cost = timed(sys.executable, "-m", "simplerobust", job, particles, "--output", output, "--overwrite", *options)
     return cost, json.loads((output / "summary.json").read_text(encoding="utf-8"))
+
+
+def in_scipion(function: str, folder: Path, **keywords: object) -> dict[str, dict[str, Any]]:
+    """Each protocol's `cpu` and `wall` seconds and `run` folder, by its job, from a method of `in_scipion.Bench`."""
+    python = os.environ.get("BENCHMARK_SCIPION") or CHECKOUT / ".scipion/python3.8/bin/python"
+    shutil.rmtree(folder, ignore_errors=True)
+    script = CHECKOUT / "benchmarks/in_scipion.py", function, folder, json.dumps(keywords, default=str)
+    timed(python, *script, env=os.environ | {"SIMPLEROBUST_HOME": sys.prefix})
+    return json.loads((folder / "timings.json").read_text())
 
 
 def scenario(work: Path, description: str, seed: int) -> Path:

@@ -1,6 +1,7 @@
-"""Runs every protocol on simulated data, and photographs Scipion's windows. It needs a display:
+"""Runs every protocol on simulated data, and photographs Scipion's windows. It needs Scipion's Python and a display:
 
-    xvfb-run -a -s "-screen 0 1400x1600x24" python docs/make_screenshots.py docs/images
+    SIMPLEROBUST_HOME=$PWD/.venv xvfb-run -a -s "-screen 0 1400x1600x24" \\
+        .scipion/python3.8/bin/python docs/make_screenshots.py docs/images
 
 With --all it keeps every form, viewer, figure, table and wizard, not only those of the manual.
 """
@@ -18,7 +19,7 @@ from unittest import mock
 
 from PIL import ImageGrab
 
-from simplerobust.tests.scipion_home import scipion_environment
+from simplerobust.tests.scipion.home import scipion_environment
 
 MANUAL = {"form_FlexDominantRefine3D", "viewer_FlexDominantRefine3D", "form_CavgQualityApply"}
 
@@ -27,15 +28,18 @@ def make_runs():
     from pyworkflow.object import Pointer
 
     from simplerobust import protocols
-    from simplerobust.tests.scipion_classes import Classified
-    from simplerobust.tests.scipion_project import ProjectTest
+    from simplerobust.tests.scipion.classes import Classified
+    from simplerobust.tests.scipion.project import ProjectTest
 
     class Example(ProjectTest):
         pass
 
     Example.setUpClass()
     data, classified = Example.simulated([0, 30], [0.62, 0.38], 1600, snr=0.4), Classified(Example, seed=1)
-    inputs = {"inputParticles": Example.particles(data), "referenceVolume": Example.volume(data.reference, 7.0)}
+    inputs = {
+        "inputParticles": Example.particles(data),
+        "referenceVolume": Example.volume(data.folder / "reference.mrc", 7.0),
+    }
     refine = Example.launched(protocols.FlexDominantRefine3D, **inputs, maxRounds=3, numberOfThreads=1)
     classes, good = classified.classes(), classified.averages(rows=classified.example.good.nonzero()[0])
     apply = Example.launched(protocols.CavgQualityApply, inputClasses=classes)
@@ -126,7 +130,7 @@ def main():
     camera = Camera(arguments.folder.absolute(), arguments.all)
     camera.folder.mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory() as home:
-        os.environ |= scipion_environment(Path(home))
+        os.environ.update(scipion_environment(Path(home)))
         project, runs = make_runs()
         import pyworkflow.gui.project  # noqa: F401 (the forms' imports are circular without it)
         from pyworkflow.gui import Window

@@ -1,9 +1,6 @@
 """One command for each job."""
 
-import atexit
-import gc
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from dataclasses import MISSING
@@ -11,7 +8,8 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from simplerobust import __version__, jobs
+from simplerobust import jobs
+from simplerobust.cli.failures import EXPECTED, explained
 from simplerobust.jobs import ALL_JOBS
 from simplerobust.jobs.declaration import Setting
 lazy from simplerobust.cli.display import Display
@@ -46,17 +44,7 @@ def _command(name: str) -> Callable[..., None]:
     return run
 
 
-def _version(asked: bool) -> None:
-    if asked:
-        print(f"simplerobust {__version__}")
-        raise typer.Exit
-
-
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
-    ] = False,
-) -> None:
+def _root(version: Annotated[bool, typer.Option("--version", help="Show the version.")] = False) -> None:
     """Refine cryo-EM particles to their dominant conformation."""
 
 
@@ -65,28 +53,18 @@ def _fail(message: str, code: int) -> NoReturn:
     sys.exit(code)
 
 
-def main(arguments: list[str] | None = None) -> None:
-    # Jobs run their own threads. Said before NumPy loads, this also spares BLAS starting its own.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    if arguments is None:  # the process is ours: spare it searching the libraries' objects for garbage, now and at exit
-        gc.set_threshold(50_000)
-        atexit.register(gc.freeze)
+def main(arguments: list[str]) -> None:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, callback=_root)
     groups = {"": app, "cavg": typer.Typer(help="Select good 2D class averages.")}
     app.add_typer(groups["cavg"], name="cavg")
     for name, settings in ALL_JOBS.items():
         group, _, command = name.rpartition("_")
         groups[group].command(command, help=settings.__doc__)(_command(name))
-    arguments = sys.argv[1:] if arguments is None else arguments
     try:
         code = app([*arguments, *["--help"] * (" ".join(arguments) in groups)], "simplerobust", standalone_mode=False)
     except typer.TyperException as error:
         _fail(error.format_message(), 2)
-    except jobs.InputError as error:
-        _fail(str(error), 2)
-    except OSError as error:
-        _fail(str(error), 1)
-    except MemoryError:
-        _fail("Out of memory: use fewer --threads, or a smaller box.", 1)
+    except EXPECTED as error:
+        _fail(explained(error), 2 if isinstance(error, jobs.InputError) else 1)
     if code:
         sys.exit(code)

@@ -11,7 +11,7 @@ from rich.console import Console
 from rich.table import Table
 
 from simplerobust.jobs import Progress
-from simplerobust.plots.names import REPORT
+from simplerobust.summary import REPORT
 
 _FIRST_LINE_SECONDS = 20  # into a stage, before a log shows its progress; later lines come ever more rarely
 _UNPRINTABLE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")

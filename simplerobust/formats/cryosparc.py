@@ -50,7 +50,7 @@ def load_cs(path: Path) -> Array:
         raise InputError(f"{path} is not a cryoSPARC .cs file.")
     try:
         with warnings.catch_warnings(action="ignore"):
-            rows = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=2**20)  # type: ignore[call-arg]
+            rows = np.load(path, mmap_mode="r", allow_pickle=False, max_header_size=2**20)
     except (ValueError, TypeError, SyntaxError, OverflowError, LookupError, tokenize.TokenError) as error:
         raise InputError(f"{path} is a truncated or damaged .cs file: copy it again.") from error
     if rows.ndim != 1 or not rows.dtype.names:

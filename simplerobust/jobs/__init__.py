@@ -4,9 +4,6 @@ Each function takes its settings class and an optional `Progress`, and returns t
 ``summary.json``. The functions load on first use, so that reading the settings stays instant.
 """
 
-from importlib import import_module
-from typing import Any
-
 from simplerobust.core.progress import Progress
 from simplerobust.errors import ChangedError, FallbackError, InputError
 from simplerobust.formats.cavg.catalogue import preset_names
@@ -18,6 +15,14 @@ from simplerobust.jobs.cavg.settings import (
     CavgPromoteSettings,
 )
 from simplerobust.jobs.settings import JOBS, DemoSettings, DominantSettings, ReconstructSettings, RefineSettings
+lazy from simplerobust.jobs.cavg.analyze_job import cavg_analyze
+lazy from simplerobust.jobs.cavg.apply_job import cavg_apply
+lazy from simplerobust.jobs.cavg.learn_job import cavg_learn
+lazy from simplerobust.jobs.cavg.promote_job import cavg_promote
+lazy from simplerobust.jobs.demo_job import demo
+lazy from simplerobust.jobs.dominant_job import dominant
+lazy from simplerobust.jobs.reconstruct_job import reconstruct
+lazy from simplerobust.jobs.refine_job import refine
 
 ALL_JOBS = JOBS | CLASS_JOBS
 
@@ -35,11 +40,13 @@ __all__ = [
     "Progress",
     "ReconstructSettings",
     "RefineSettings",
+    "cavg_analyze",
+    "cavg_apply",
+    "cavg_learn",
+    "cavg_promote",
+    "demo",
+    "dominant",
     "preset_names",
+    "reconstruct",
+    "refine",
 ]
-
-
-def __getattr__(name: str) -> Any:
-    if name in ALL_JOBS:
-        return getattr(import_module(f"{__name__}.{name.replace('_', '.')}_job"), name)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

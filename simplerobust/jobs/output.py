@@ -16,7 +16,7 @@ from pathlib import Path
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
 from simplerobust.formats.atomic import flush_to_disk
-from simplerobust.plots.names import SUMMARY, read_summary
+from simplerobust.summary import SUMMARY, read_summary
 
 STAGING = ".running"
 UNFINISHED = "unfinished_run"

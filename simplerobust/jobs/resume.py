@@ -18,7 +18,7 @@ from simplerobust.jobs.artifacts import fingerprint
 from simplerobust.jobs.output import CHECKPOINT, UNFINISHED, discard_checkpoint, has_checkpoint, staged_files
 from simplerobust.jobs.run import AlreadyFinished, Run
 from simplerobust.jobs.settings import FlexSettings
-from simplerobust.plots.names import SUMMARY, read_summary
+from simplerobust.summary import SUMMARY, read_summary
 
 _HASHED_PIXELS = 2**26
 

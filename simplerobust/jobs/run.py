@@ -23,7 +23,7 @@ from simplerobust.jobs.output import (
     staged_files,
 )
 from simplerobust.jobs.settings import JobSettings
-from simplerobust.plots.names import REPORT, SUMMARY, read_summary
+from simplerobust.summary import REPORT, SUMMARY, read_summary
 
 FORMAT_VERSION = 1
 

@@ -8,7 +8,8 @@ import pandas as pd
 
 from simplerobust.core.types import Array
 from simplerobust.formats.mrc import MrcFile
-from simplerobust.plots.names import read_summary
+from simplerobust.formats.search_tables import read_search_table
+from simplerobust.summary import read_summary
 
 STANDARD, DOMINANT = "#4d4d4d", "#d55e00"
 
@@ -43,6 +44,4 @@ class RunFolder:
     @cached_property
     def particles(self) -> pd.DataFrame:
         """The last search's particle table. It exists if `basins` is not empty."""
-        return pd.read_csv(
-            self.path / f"flex_dominant_iter{self.summary['dominant']['iteration']:03d}_particles.txt", sep="\t"
-        )
+        return read_search_table(self.path, self.summary)

@@ -12,7 +12,7 @@ lazy from matplotlib.figure import Figure
 
 from simplerobust.core.types import Array
 from simplerobust.formats.atomic import replacing
-from simplerobust.plots.names import REPORT, read_summary
+from simplerobust.summary import REPORT, read_summary
 
 
 def inline(picture: Figure | Array) -> str:

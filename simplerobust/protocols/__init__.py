@@ -1,7 +1,4 @@
-"""Scipion protocols: form to settings, and Scipion sets to and from a job.
-
-Scipion imports this package at every start, so whatever needs pandas or numba is imported where it is used.
-"""
+"""Scipion protocols: a form to settings, and Scipion's sets to and from the engine."""
 
 from simplerobust.protocols.cavg_analyze import CavgQualityAnalyze
 from simplerobust.protocols.cavg_apply import CavgQualityApply

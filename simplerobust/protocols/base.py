@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -13,25 +13,14 @@ from pyworkflow.exceptions import PyworkflowException
 from pyworkflow.object import Object
 from pyworkflow.protocol import params
 
-from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
-from simplerobust.jobs.declaration import Setting
-from simplerobust.plots.names import read_summary
+from simplerobust.launcher.declared import Setting
+from simplerobust.plugin import Plugin
 from simplerobust.protocols.forms import Fields
+from simplerobust.summary import read_summary
 
 FORMAT_VERSION = 1
 _SCIPIONS_OWN = ["output", "overwrite", "resume", "threads"]
-
-
-class _Log(Progress):
-    def __init__(self, write: Callable[[str], None]) -> None:
-        self._write = write
-
-    def stage(self, name: str, total: int | None = None) -> None:
-        self._write(f"{name} ...")
-
-    def note(self, text: str) -> None:
-        self._write(text)
 
 
 class JobProtocol(EMProtocol):
@@ -46,11 +35,11 @@ class JobProtocol(EMProtocol):
         return self._fields
 
     def _check(self) -> None:
-        """Raise InputError for what can be told without reading every item."""
+        """Raise InputError for what can be told without reading every item. `_checkJob` adds the engine's word."""
         raise NotImplementedError
 
     def _work(self) -> None:
-        """Convert the inputs, run the job and publish its outputs."""
+        """Call `_runJob`, and publish its outputs."""
         raise NotImplementedError
 
     # Steps
@@ -82,10 +71,19 @@ class JobProtocol(EMProtocol):
 
     def _values(self) -> dict[str, Any]:
         """Keywords for the job's settings, from the form."""
-        return self._fields.shown(self) | {"output": self.getRunFolder(), "threads": self.numberOfThreads.get()}
+        return {**self._fields.shown(self), "output": self.getRunFolder(), "threads": self.numberOfThreads.get()}
 
-    def _call(self, job: Callable[..., dict[str, Any]], settings: object) -> dict[str, Any]:
-        return job(settings, _Log(lambda text: self.info(self._fields.reworded(text))))
+    def _checkJob(self, job: str, settings: dict[str, Any], **sets: Any) -> None:
+        if not self.isRunning():  # a run validates itself again, and `_runJob` begins with the same checks
+            Plugin.getEngine().ask("check", job=job, settings=settings, **sets)
+
+    def _runJob(self, job: str, settings: dict[str, Any], **sets: Any) -> dict[str, Any]:
+        """Returns the job's summary."""
+        Plugin.getEngine().ask("run", self._logLine, job=job, settings=settings, **sets)
+        return read_summary(self.getRunFolder())
+
+    def _logLine(self, text: str) -> None:
+        self.info(self._fields.reworded(text))
 
     def _publish(self, **outputs: Object) -> None:
         """Define outputs, each with every input as its source."""
@@ -103,6 +101,8 @@ class JobProtocol(EMProtocol):
         return read_summary(self.getRunFolder()) if self.getOutputsSize() else None
 
     def _validate(self) -> list[str]:
+        if Plugin.validateInstallation():  # Scipion has named the cause
+            return []
         for name, pointer in self.iterInputPointers():
             required = pointer.hasValue() or not self.getParam(name).allowsNull
             if required and pointer.get() is None and self.evalParamCondition(name):

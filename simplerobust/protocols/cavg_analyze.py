@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
 from simplerobust.errors import InputError
 from simplerobust.objects import CavgQualityTable
 from simplerobust.protocols.cavg_base import ScoringProtocol
@@ -25,7 +24,7 @@ class CavgQualityAnalyze(ScoringProtocol):
     _possibleOutputs: ClassVar = {"outputTable": CavgQualityTable}
 
     def _defineParams(self, form: params.Form) -> None:
-        fields = self._startScoring(form, jobs.CavgAnalyzeSettings, ["good", "selection"])
+        fields = self._startScoring(form, "cavg_analyze", ["good", "selection"])
         form.addParam(
             "manualChoice",
             params.EnumParam,
@@ -59,7 +58,7 @@ class CavgQualityAnalyze(ScoringProtocol):
         return {ids[row.location] for row in chosen}
 
     def _check(self) -> None:
-        jobs.CavgAnalyzeSettings(**self._values())
+        self._checkJob("cavg_analyze", self._values())
         if self.inputClasses.get().isStreamOpen():
             raise InputError("The set of classes is still growing: wait until it is closed.")
         self._chosen(self._averages(self.inputClasses.get(), disabled=True))
@@ -67,5 +66,5 @@ class CavgQualityAnalyze(ScoringProtocol):
     def _work(self) -> None:
         classes = self.inputClasses.get()
         rows = self._averages(classes, disabled=True)
-        self._call(jobs.cavg_analyze, jobs.CavgAnalyzeSettings(**self._converted(classes, rows, self._chosen(rows))))
+        self._score("cavg_analyze", classes, rows, self._chosen(rows))
         self._publish(outputTable=CavgQualityTable(str(self.getRunFolder() / "cavgs_quality_analysis.txt")))

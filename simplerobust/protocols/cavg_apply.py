@@ -8,17 +8,13 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
 from pwem import objects
 from pyworkflow.object import Set
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
 from simplerobust.errors import InputError
 from simplerobust.protocols.cavg_base import ScoringProtocol
-from simplerobust.protocols.classes import Average, Classes, Decisions, averages, copy_classes
-
-_MOST_IDS = 100_000
+from simplerobust.protocols.classes import Classes, Decisions, averages, copy_classes
 
 
 class CavgQualityApply(ScoringProtocol):
@@ -50,7 +46,7 @@ class CavgQualityApply(ScoringProtocol):
         return True
 
     def _defineParams(self, form: params.Form) -> None:
-        fields = self._startScoring(form, jobs.CavgApplySettings)
+        fields = self._startScoring(form, "cavg_apply")
         self._defineScoring(form, fields)
         fields.add(form, ["threshold", "keep", "drop"])
         form.addParam(
@@ -74,22 +70,11 @@ class CavgQualityApply(ScoringProtocol):
         self._endForm(form, fields)
 
     def _check(self) -> None:
-        jobs.CavgApplySettings(**self._values())
-        classes = self.inputClasses.get()
-        if classes.isStreamOpen():
-            self._overruled([], Set.STREAM_OPEN)
-        else:
-            self._overruled(self._averages(classes, disabled=False), Set.STREAM_CLOSED)
+        classes, rows = self.inputClasses.get(), []
+        if not (growing := classes.isStreamOpen()):
+            rows = self._averages(classes, disabled=False)
             self._match3D(classes)
-
-    def _overruled(self, rows: list[Average], state: int) -> dict[str, Any]:
-        """The lists to keep and drop. Those of an open set may name classes that are yet to come."""
-        from simplerobust.formats.cavg.metadata import listed_classes
-
-        present = [row.id for row in rows]
-        ids = np.union1d(present, np.arange(_MOST_IDS * (state == Set.STREAM_OPEN))).astype(int)
-        lists = {name: ids[listed_classes(getattr(self, name).get(), ids, f"--{name}")] for name in ("keep", "drop")}
-        return {name: ",".join(map(str, listed[np.isin(listed, present)])) or None for name, listed in lists.items()}
+        self._checkJob("cavg_apply", self._values(), classes={"ids": [row.id for row in rows], "growing": growing})
 
     def _match3D(self, classes: Classes) -> None:
         volumes = self.inputClasses3D.get()
@@ -130,9 +115,8 @@ class CavgQualityApply(ScoringProtocol):
 
     def _select(self, classes: Classes, state: int) -> None:
         rows = self._averages(classes, disabled=False)
-        values = self._converted(classes, rows) | self._overruled(rows, state)
-        summary = self._call(jobs.cavg_apply, jobs.CavgApplySettings(**values))
-        decisions = {row.id: decision for row, decision in zip(rows, summary["classes"], strict=True)}
+        summary = self._score("cavg_apply", classes, rows)
+        decisions = {row.id: decision for row, decision in zip(rows, summary["classes"])}
         self._replaceOutputs(self._sets(classes, decisions, state), state)
 
     def _sets(self, classes: Classes, decisions: Decisions, state: int) -> dict[str, Set]:

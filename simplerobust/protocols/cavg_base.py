@@ -10,8 +10,9 @@ from pwem.protocols import ProtAnalysis2D
 from pyworkflow.protocol import params
 
 from simplerobust.errors import InputError
+from simplerobust.launcher.declared import declarations
 from simplerobust.protocols.base import JobProtocol
-from simplerobust.protocols.classes import Average, Classes, averages, write_classes
+from simplerobust.protocols.classes import Average, Classes, averages, listed_classes
 from simplerobust.protocols.forms import Fields
 
 
@@ -30,13 +31,9 @@ class ModelProtocol(JobProtocol, ProtAnalysis2D):
         form.addParallelSection(threads=1, mpi=0)
 
     def _values(self) -> dict[str, Any]:
-        from simplerobust.formats.cavg.models import load_model
-
-        values: dict[str, Any] = super()._values() | {"overwrite": True}
+        values: dict[str, Any] = super()._values()
         if self.inputModel.get() is not None:
             values["model"] = self.inputModel.get().getFileName()
-        if "model" in values:
-            load_model(str(values["model"]))
         return values
 
     def _citations(self) -> list[str]:
@@ -44,9 +41,9 @@ class ModelProtocol(JobProtocol, ProtAnalysis2D):
 
 
 class ScoringProtocol(ModelProtocol):
-    def _startScoring(self, form: params.Form, settings: Any, left_out: Collection[str] = ()) -> Fields:
+    def _startScoring(self, form: params.Form, job: str, left_out: Collection[str] = ()) -> Fields:
         from_the_set = ["classes", "pixel_size", "metadata", "particles", "data_folder"]
-        fields = self._startForm(form, settings.declarations(), [*from_the_set, *left_out])
+        fields = self._startForm(form, declarations(job), [*from_the_set, *left_out])
         form.addParam(
             "inputClasses",
             params.PointerParam,
@@ -63,7 +60,7 @@ class ScoringProtocol(ModelProtocol):
 
     def _values(self) -> dict[str, Any]:
         name = f"{Path(self.getProject().path).name}_{self.getObjId()}"
-        return {"dataset_id": name, "classes": self._inputFolder()} | super()._values()
+        return {"dataset_id": name, "classes": self._inputFolder() / "classes.star", **super()._values()}
 
     def _averages(self, classes: Classes, disabled: bool) -> list[Average]:
         rows = [row for row in averages(classes) if disabled or row.enabled]
@@ -73,7 +70,8 @@ class ScoringProtocol(ModelProtocol):
             raise InputError("The classes have no average images to judge: import them with their representatives.")
         return rows
 
-    def _converted(
-        self, classes: Classes, rows: list[Average], manual: Collection[int] | None = None
+    def _score(
+        self, job: str, classes: Classes, rows: list[Average], manual: Collection[int] | None = None
     ) -> dict[str, Any]:
-        return self._values() | write_classes(classes, rows, self._inputFolder(), manual)
+        listed = listed_classes(classes, rows, Path(self._getTmpPath("classes.mrcs")), manual)
+        return self._runJob(job, self._values(), classes=listed)

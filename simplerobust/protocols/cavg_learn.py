@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from glob import glob
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
 from simplerobust.errors import InputError
+from simplerobust.launcher.declared import declarations
 from simplerobust.objects import CavgQualityModel
 from simplerobust.protocols.cavg_base import ModelProtocol
 
@@ -24,7 +24,7 @@ class CavgQualityLearn(ModelProtocol):
     _possibleOutputs: ClassVar = {"outputModel": CavgQualityModel}
 
     def _defineParams(self, form: params.Form) -> None:
-        fields = self._startForm(form, jobs.CavgLearnSettings.declarations(), ["tables"])
+        fields = self._startForm(form, declarations("cavg_learn"), ["tables"])
         form.addParam(
             "inputTables",
             params.MultiPointerParam,
@@ -45,7 +45,7 @@ class CavgQualityLearn(ModelProtocol):
         self._defineModel(form, fields, "Leave it empty to start from a preset or a file.", "Start from this model")
         self._endForm(form, fields)
 
-    def _settings(self) -> jobs.CavgLearnSettings:
+    def _settings(self) -> dict[str, Any]:
         if any(pointer.get() is None for pointer in self.inputTables):
             raise InputError("One of the comparisons is not there yet.")
         tables = [pointer.get().getFileName() for pointer in self.inputTables]
@@ -57,13 +57,13 @@ class CavgQualityLearn(ModelProtocol):
             tables += files
         if not tables:
             raise InputError("Give at least one comparison or table file.")
-        return jobs.CavgLearnSettings(tables=tuple(tables), **self._values())
+        return {"tables": tables, **self._values()}
 
     def _check(self) -> None:
-        self._settings()
+        self._checkJob("cavg_learn", self._settings())
 
     def _work(self) -> None:
-        summary = self._call(jobs.cavg_learn, self._settings())
+        summary = self._runJob("cavg_learn", self._settings())
         self._publish(outputModel=CavgQualityModel(str(self.getRunFolder() / "model.txt"), objLabel=summary["model"]))
 
     def _methods(self) -> list[str]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import shutil
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
 from simplerobust.errors import InputError
+from simplerobust.launcher.declared import declarations
 from simplerobust.objects import CavgQualityModel
 from simplerobust.protocols.cavg_base import ModelProtocol
 
@@ -23,24 +23,22 @@ class CavgQualityPromote(ModelProtocol):
     _possibleOutputs: ClassVar = {"outputModel": CavgQualityModel}
 
     def _defineParams(self, form: params.Form) -> None:
-        fields = self._startForm(form, jobs.CavgPromoteSettings.declarations())
+        fields = self._startForm(form, declarations("cavg_promote"))
         self._defineModel(form, fields, "The output of a learning run. Leave it empty to give a model file.")
         fields.add(form, ["name", "replace"], advanced=False)
         self._endForm(form, fields)
 
-    def _settings(self) -> jobs.CavgPromoteSettings:
+    def _settings(self) -> dict[str, Any]:
         values = self._values()
         if "model" not in values:
             raise InputError("Choose a learned model, or give a model file.")
-        return jobs.CavgPromoteSettings(name=values.pop("name", ""), **values)
+        return {"name": "", **values}
 
     def _check(self) -> None:
-        settings = self._settings()
-        if settings.name in jobs.preset_names() and not settings.replace:
-            raise InputError(f"There is a preset {settings.name} already: choose another --name, or set --replace.")
+        self._checkJob("cavg_promote", self._settings())
 
     def _work(self) -> None:
-        summary = self._call(jobs.cavg_promote, self._settings())
+        summary = self._runJob("cavg_promote", self._settings())
         # A copy, since the preset can be replaced later.
         path = shutil.copyfile(summary["installed"], self._getExtraPath("model.txt"))
         self._publish(outputModel=CavgQualityModel(path, objLabel=summary["name"]))

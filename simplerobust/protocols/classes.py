@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Dict, Union
 
 from pwem import objects
 from pyworkflow.object import Float, Integer, Object
 
 from simplerobust.errors import InputError
+from simplerobust.protocols.images import in_mrc_files
 
-Classes: TypeAlias = objects.SetOfClasses2D | objects.SetOfAverages
-Decisions = dict[int, dict[str, Any]]  # the rows of a job's summary, by class id
+Classes = Union[objects.SetOfClasses2D, objects.SetOfAverages]
+Decisions = Dict[int, Dict[str, Any]]  # the rows of a job's summary, by class id
 
 
 @dataclass(frozen=True)
@@ -37,43 +38,34 @@ def averages(classes: Classes) -> list[Average]:
     return found
 
 
-def pixel_size(classes: Classes, box: int) -> float:
-    """Of the averages, which some programs make in a smaller box than the particles'."""
-    size = classes.getSamplingRate() if isinstance(classes, objects.SetOfAverages) else None
+def _sampling(classes: Classes) -> tuple[float, int | None]:
+    """The averages' pixel size; or else the particles', and their box."""
+    size, box = classes.getSamplingRate() if isinstance(classes, objects.SetOfAverages) else None, None
     if isinstance(classes, objects.SetOfClasses2D):
         item = next(item for item in classes.iterItems() if item.hasRepresentative())
-        images = item if item.getSamplingRate() else classes.getImages() or item
-        size = item.getRepresentative().getSamplingRate()
-        size = size or (images.getSamplingRate() or 0) * (images.getXDim() or box) / box
+        if not (size := item.getRepresentative().getSamplingRate()):
+            images = item if item.getSamplingRate() else classes.getImages() or item
+            size, box = images.getSamplingRate(), images.getXDim()
     if not size:
         raise InputError("The classes have no sampling rate.")
-    return size
+    return size, box
 
 
-def write_classes(
-    classes: Classes, rows: list[Average], folder: Path, manual: Collection[int] | None
+def listed_classes(
+    classes: Classes, rows: list[Average], stack: Path, manual: Collection[int] | None = None
 ) -> dict[str, Any]:
-    """Write what a class job reads, and return the settings that name it. Classes are numbered by their ids."""
-    import pandas as pd
-
-    from simplerobust.formats.star import write_tables
-    from simplerobust.protocols.images import read_image, write_stack
-
-    locations = [row.location for row in rows]
-    size = pixel_size(classes, len(read_image(next(filter(None, locations)))))
-    stack, star, metadata = folder / "classes.mrcs", folder / "classes.star", folder / "classes.csv"
-    write_stack(stack, locations, size)
-    table = pd.DataFrame({"class": [row.id for row in rows]})
-    names = [f"{number}@{stack}" for number in range(1, len(rows) + 1)]
-    write_tables(star, {"classes": pd.DataFrame({"rlnReferenceImage": names, "rlnClassNumber": table["class"]})})
-    for name in ("pop", "res"):
-        values = [getattr(row, name) for row in rows]
-        if any(values):
-            table[name] = values
-    if manual is not None:
-        table["manual_state"] = table["class"].isin(manual).astype(int)
-    table.to_csv(metadata, index=False)
-    return {"classes": star, "pixel_size": size} | ({"metadata": metadata} if table.shape[1] > 1 else {})
+    """As `simplerobust.formats.scipion.classes` takes them. `stack` is written if some are in no MRC file."""
+    size, box = _sampling(classes)
+    return {
+        "ids": [row.id for row in rows],
+        "locations": in_mrc_files([row.location for row in rows], stack, size),
+        "pop": [row.pop for row in rows],
+        "res": [row.res for row in rows],
+        "manual": None if manual is None else list(manual),
+        "growing": classes.isStreamOpen(),
+        "pixel_size": size,
+        "box": box,
+    }
 
 
 def _annotated(item: Object, decision: dict[str, Any]) -> Any:

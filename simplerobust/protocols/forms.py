@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
-from dataclasses import MISSING
-from pathlib import Path
 from typing import Any
 
 from pyworkflow.protocol import LEVEL_ADVANCED, LEVEL_NORMAL, Protocol, params
 
 from simplerobust.errors import InputError
-from simplerobust.jobs.declaration import Setting
+from simplerobust.launcher.declared import Setting
 
 # Other labels are the settings' own names.
 _LABELS = {
@@ -51,6 +50,7 @@ _LABELS = {
     "replace": "Replace a preset of this name?",
     "fortran": "Write Fortran for SIMPLE?",
 }
+_PARSERS: dict[str, Any] = {"Path": os.path.expanduser, "int": int, "float": float, "bool": bool, "str": str}
 
 
 def field_name(setting: str) -> str:
@@ -59,25 +59,26 @@ def field_name(setting: str) -> str:
 
 def is_map(setting: Setting) -> bool:
     """Whether the field points to one of the project's volumes."""
-    return setting.kind is Path and setting.name.endswith(("reference", "mask"))
+    return setting.kind == "Path" and setting.name.endswith(("reference", "mask"))
 
 
 def _label(setting: Setting) -> str:
-    words = setting.name.replace("_", " ").capitalize() + "?" * (setting.kind is bool)
+    words = setting.name.replace("_", " ").capitalize() + "?" * (setting.kind == "bool")
     return _LABELS.get(setting.name, words) + (f" ({setting.unit})" if setting.unit else "")
 
 
 def _field(setting: Setting) -> tuple[type, dict[str, Any]]:
-    default = None if setting.default is MISSING else setting.default
+    default = setting.default
     if is_map(setting):
         kind = "VolumeMask" if setting.name.endswith("mask") else "Volume"
-        return params.PointerParam, {"pointerClass": kind, "allowsNull": setting.default is None}
+        return params.PointerParam, {"pointerClass": kind, "allowsNull": not setting.required}
     if setting.choices:
         return params.EnumParam, {"choices": list(setting.choices), "default": setting.choices.index(default)}
-    if setting.kind is Path:
+    if setting.kind == "Path":
         return params.PathParam, {"default": default}
     # Scipion's numeric fields turn a slip of the keyboard into an empty value, which would mean "automatic".
-    kinds = {bool: params.BooleanParam} | ({} if default is None else {int: params.IntParam, float: params.FloatParam})
+    numbers = {} if default is None else {"int": params.IntParam, "float": params.FloatParam}
+    kinds = {"bool": params.BooleanParam, **numbers}
     return kinds.get(setting.kind, params.StringParam), {"default": default}
 
 
@@ -94,14 +95,14 @@ class Fields:
         for name in list(names):
             if setting := self.unplaced.pop(name, None):
                 kind, details = _field(setting)
-                text = self.reworded(setting.help) + (f" Allowed: {setting.allowed}." if setting.limits else "")
+                text = self.reworded(setting.help)
                 where.addParam(
                     field_name(name),
                     kind,
                     label=_label(setting),
                     help=text.replace("left out", "left empty") + f"\n\nOn the command line: {setting.flag}",
                     expertLevel=LEVEL_ADVANCED if advanced else LEVEL_NORMAL,
-                    important=setting.default is MISSING,
+                    important=setting.required,
                     **details,
                 )
 
@@ -142,9 +143,9 @@ class Fields:
         if setting.choices:
             return setting.choices[value]
         try:
-            return Path(value).expanduser() if setting.kind is Path else setting.kind(value)
+            return _PARSERS[setting.kind](value)
         except ValueError as error:
-            number = "a whole number" if setting.kind is int else "a number, with a point for decimals and no unit"
+            number = "a whole number" if setting.kind == "int" else "a number, with a point for decimals and no unit"
             raise InputError(f"{setting.flag} is '{value}', but must be empty or {number}.") from error
 
     def reworded(self, text: str) -> str:

@@ -1,31 +1,31 @@
-"""The pixels behind Scipion's images, in whatever format they are kept."""
+"""Where the engine finds the pixels of Scipion's images. It reads MRC files, so other formats are copied to one."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import filecmp
+import re
+from functools import lru_cache
 from pathlib import Path
+from typing import Any, Iterable, Optional, Tuple
 
 import mrcfile
 import numpy as np
 from pwem.emlib.image.image_readers import ImageReadersRegistry, MRCImageReader
 from pwem.objects import Volume
 
-from simplerobust.core.types import Array
 from simplerobust.errors import InputError
-from simplerobust.formats.mrc import MrcFile
 
-Location = tuple[int, str]  # the number in the stack, from 1, or 0 for a file of one image; and the file
-
-
-def plain_path(name: str) -> Path:
-    return Path(name.removesuffix(":mrcs").removesuffix(":mrc"))
+Location = Tuple[int, str]  # the number in the stack, from 1, or 0 for a file of one image; and the file
+MaybeLocation = Optional[Location]
 
 
-def is_mrc(name: str) -> bool:
-    return plain_path(name) != Path(name) or ImageReadersRegistry.getReader(name) is MRCImageReader
+@lru_cache(maxsize=None)
+def _mrc_path(name: str) -> str | None:
+    plain = re.sub(r":mrcs?$", "", name)
+    return str(Path(plain)) if plain != name or ImageReadersRegistry.getReader(name) is MRCImageReader else None
 
 
-def _foreign(name: str, number: int | None = None) -> Array:
+def _foreign(name: str, number: int | None = None) -> np.ndarray:
     """A whole file, or one image of it, through Scipion's own readers."""
     reader = ImageReadersRegistry.getReader(name)
     try:
@@ -37,34 +37,39 @@ def _foreign(name: str, number: int | None = None) -> Array:
         raise InputError(f"Scipion cannot read {name} ({error}): convert it to MRC.") from error
 
 
-def read_image(location: Location) -> Array:
-    number, name = max(location[0], 1), location[1]
-    if not is_mrc(name):
-        return _foreign(name, number)
-    file = MrcFile.open(plain_path(name))
-    if number > file.shape[0]:
-        raise InputError(f"{file.path} has {file.shape[0]} images, but the set names its image {number}.")
-    return file.read(np.array([number - 1]))[0]
-
-
-def read_volume(volume: Volume) -> Array:
-    """Indexed `[z, y, x]`."""
-    name = volume.getFileName()
-    data = MrcFile.open(plain_path(name)).read_all() if is_mrc(name) else _foreign(name)
-    box, number = data.shape[-1], max(volume.getIndex(), 1)
-    return data[(number - 1) * box : number * box] if len(data) % box == 0 else data
-
-
-def write_stack(path: Path, locations: Sequence[Location | None], pixel_size: float) -> None:
-    """An image that has no location is blank."""
-    first = next(filter(None, locations))
-    shape = read_image(first).shape
-    with mrcfile.new_mmap(path, (len(locations), *shape), mrc_mode=2, overwrite=True) as file:
+def _copy(locations: list[Location], stack: Path, pixel_size: float) -> None:
+    first, new = locations[0], stack.with_suffix(".new")
+    shape = _foreign(first[1], first[0]).shape
+    with mrcfile.new_mmap(new, (len(locations), *shape), mrc_mode=2, overwrite=True) as file:
         file.set_image_stack()
         file.voxel_size = pixel_size
         file.header.label[0] = "simplerobust: copied from a Scipion set"  # in place of the time of writing
-        for row, location in enumerate(locations):
-            image = read_image(location) if location else np.zeros(shape)
-            if location and image.shape != shape:
-                raise InputError(f"{location[1]} has another box than {first[1]}: one set must have one box.")
+        for row, (number, name) in enumerate(locations):
+            if (image := _foreign(name, number)).shape != shape:
+                raise InputError(f"{name} differs in its box from {first[1]}, which is in the same set.")
             file.data[row] = image
+    # A job that resumes would take a large stack's new date for a change.
+    new.unlink() if stack.exists() and filecmp.cmp(new, stack, shallow=False) else new.replace(stack)
+
+
+def in_mrc_files(locations: Iterable[MaybeLocation], stack: Path, pixel_size: float) -> list[Any]:
+    """Each image's place in an MRC file, which is `stack` for those that are in none."""
+    # Copies of one image must stay recognisable, to stay in one half set.
+    copied: dict[Location, int] = {}
+
+    def place(number: int, name: str) -> Location:
+        if path := _mrc_path(name):
+            return number or 1, path
+        return copied.setdefault((number or 1, name), len(copied) + 1), str(stack)
+
+    places = [location and place(*location) for location in locations]
+    if copied:
+        _copy(list(copied), stack, pixel_size)
+    return places
+
+
+def listed_volume(volume: Volume, copy: Path) -> dict[str, Any]:
+    """As `simplerobust.formats.scipion.images` takes it. `copy` is written if the volume is in no MRC file."""
+    if (path := _mrc_path(volume.getFileName())) is None:
+        mrcfile.write(path := str(copy), _foreign(volume.getFileName()), overwrite=True)
+    return {"location": (volume.getIndex() or 1, path), "pixel_size": volume.getSamplingRate()}

@@ -2,25 +2,26 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from pathlib import Path
 from typing import Any, ClassVar
 
 from pwem import objects
 from pwem.protocols import ProtRefine3D
 from pyworkflow.protocol import params
 
-from simplerobust import jobs
-from simplerobust.errors import ChangedError, InputError
-from simplerobust.jobs.compute.settings import ComputeSettings
-from simplerobust.jobs.settings import DominantSettings, FlexSettings, ReconstructSettings, RefineSettings
+from simplerobust.errors import InputError
+from simplerobust.launcher.declared import declarations
 from simplerobust.protocols.base import JobProtocol
 from simplerobust.protocols.forms import is_map
+from simplerobust.protocols.images import listed_volume
+from simplerobust.protocols.particles import listed_particles
+from simplerobust.protocols.refine3d_outputs import Run, map_outputs, particle_outputs
 
 REFINE, FIXED_POSES = 0, 1
 
 
-def _names(settings: Any) -> list[str]:
-    return [setting.name for setting in settings.declarations()]
+def _names(group: str) -> list[str]:
+    return [setting.name for setting in declarations(group)]
 
 
 class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
@@ -49,7 +50,7 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
     }
 
     def _defineParams(self, form: params.Form) -> None:
-        declared = DominantSettings.declarations() + RefineSettings.declarations()
+        declared = declarations("dominant") + declarations("refine")
         # The set itself says where its images are and how they were taken.
         fields = self._startForm(form, declared, ["particles", "data_folder", "phase_flipped"])
         form.addParam(
@@ -74,21 +75,23 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         masks = [name for name, setting in fields.settings.items() if is_map(setting)]
         fields.add(form, ["reference", "symmetry", "mask_diameter", *masks], advanced=False)
 
-        common = [*_names(ReconstructSettings), "seed"]
-        refining = [name for name in _names(RefineSettings) if name not in _names(DominantSettings)]
-        fixed = [name for name in _names(DominantSettings) if name not in _names(RefineSettings)]
-        states = [name for name in _names(FlexSettings) if name not in common]
+        common = [*_names("reconstruct"), "seed"]
+        refining = [name for name in _names("refine") if name not in _names("dominant")]
+        fixed = [name for name in _names("dominant") if name not in _names("refine")]
+        states = [name for name in _names("flex") if name not in common]
         robust = f"task == {FIXED_POSES} or {fields.equals('robust_rec', 'flex_dominant')}"
         searching = f"{robust} or objfunDen"
         fields.add_group("Refinement", refining, f"task == {REFINE}")
         fields.add_group("Dominant state", [*fixed, *states], searching)
-        fields.add_group("Computing", _names(ComputeSettings))
+        fields.add_group("Computing", _names("compute"))
         fields.add_group("Other", common)
         fields.restrict(
-            {"workers": ["scheduler"]}
-            | {name: [f"task == {REFINE}"] for name in refining}
-            | {name: [f"task == {FIXED_POSES}"] for name in fixed}
-            | {name: [robust if name in ("all_basins", "mode_series") else searching] for name in states}
+            {
+                "workers": ["scheduler"],
+                **{name: [f"task == {REFINE}"] for name in refining},
+                **{name: [f"task == {FIXED_POSES}"] for name in fixed},
+                **{name: [robust if name in ("all_basins", "mode_series") else searching] for name in states},
+            }
         )
         form.addParallelSection(threads=4, mpi=0)
 
@@ -96,16 +99,16 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         shown = self._fields.shown(self)
         return {name: value.get() for name, value in shown.items() if is_map(self._fields.settings[name])}
 
-    def _settings(self) -> FlexSettings:
-        files: dict[str, Any] = {name: self._inputFolder() / f"{name}.mrc" for name in self._maps()}
-        files["particles"] = self._inputFolder() / "particles.star"
-        return (RefineSettings if self.task == REFINE else DominantSettings)(**self._values() | files)
+    def _job(self) -> str:
+        return "refine" if self.task == REFINE else "dominant"
+
+    def _settings(self) -> dict[str, Any]:
+        files = {name: self._inputFolder() / f"{name}.mrc" for name in self._maps()}
+        return {**self._values(), **files, "particles": self._inputFolder() / "particles.star"}
 
     def _check(self) -> None:
-        from simplerobust.core.imaging.symmetry import point_group
-
         settings, particles = self._settings(), self.inputParticles.get()
-        point_group(settings.symmetry)
+        self._checkJob(self._job(), settings)
         if particles.isEmpty():
             raise InputError("The set of particles is empty.")
         if particles.isStreamOpen():
@@ -119,43 +122,24 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
             raise InputError("The particles' amplitudes were corrected for the CTF: use the uncorrected ones.")
         if particles.hasAlignmentProj() and not first.hasTransform():
             raise InputError("The set claims 3D poses, but its particles have none.")
-        if not particles.hasAlignmentProj() and getattr(settings, "search", "local") == "local":
+        if not particles.hasAlignmentProj() and settings.get("search", "local") == "local":
             raise InputError(
                 "The particles have no 3D poses to keep or to start from: refine them, searching globally."
             )
-        if field and settings.mask_diameter and settings.mask_diameter > 1.0001 * field:
-            raise InputError(f"--mask-diameter is {settings.mask_diameter:g} Å, wider than the box of {field:.0f} Å.")
+        if field and (diameter := settings.get("mask_diameter", 0)) > 1.0001 * field:
+            raise InputError(f"--mask-diameter is {diameter:g} Å, wider than the box of {field:.0f} Å.")
         for name, volume in self._maps().items():
             if not volume.getSamplingRate():
                 raise InputError(f"{self._fields.settings[name].flag} has no sampling rate.")
 
     def _work(self) -> None:
-        self.convertInputs()
-        job, settings = jobs.refine if self.task == REFINE else jobs.dominant, self._settings()
-        try:
-            self._call(job, replace(settings, resume=True))
-        except ChangedError as change:
-            self.info(f"Starting afresh. {self._fields.reworded(str(change))}")
-            self._call(job, replace(settings, overwrite=True))
-        self.createOutputs()
-
-    def convertInputs(self) -> None:
-        from simplerobust.formats.mrc import write_mrc
-        from simplerobust.protocols.images import read_volume
-        from simplerobust.protocols.particles import write_particles
-
-        settings = self._settings()
-        for name, volume in self._maps().items():
-            # Scipion keeps the true sampling rate beside the file, whose header may say anything.
-            write_mrc(getattr(settings, name), read_volume(volume), volume.getSamplingRate(), name)
-        write_particles(self.inputParticles.get(), settings.particles)
-
-    def createOutputs(self) -> None:
-        from simplerobust.plots.folder import RunFolder
-        from simplerobust.protocols.refine3d_outputs import map_outputs, particle_outputs
-
-        run = RunFolder(self.getRunFolder())
-        self._publish(**map_outputs(run), **particle_outputs(self, run, self.inputParticles.get()))
+        source, scratch = self.inputParticles.get(), Path(self._getTmpPath())
+        volumes = {name: listed_volume(volume, scratch / f"{name}.mrc") for name, volume in self._maps().items()}
+        particles = listed_particles(source, scratch / "particles.npz", self._inputFolder() / "particles.mrcs")
+        particles["results"] = results = scratch / "results.npz"
+        summary = self._runJob(self._job(), self._settings(), particles=particles, volumes=volumes)
+        run = Run(self.getRunFolder(), summary)
+        self._publish(**map_outputs(run), **particle_outputs(self, run, source, results))
 
     def _summary(self) -> list[str]:
         summary = self.getJobSummary() or {}

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
-import pandas as pd
 from pwem import objects
 from pwem.protocols import EMProtocol
 from pyworkflow.object import Object, Pointer
 
-from simplerobust.plots.folder import RunFolder
 from simplerobust.protocols.particles import updated_particles
 
 
-def _volume(run: RunFolder, name: str, label: str, halves: str | None = None, kind: type = objects.Volume) -> Any:
+class Run(NamedTuple):
+    path: Path
+    summary: dict[str, Any]
+
+
+def _volume(run: Run, name: str, label: str, halves: str | None = None, kind: type = objects.Volume) -> Any:
     volume = kind(location=str(run.path / f"{name}.mrc"), objLabel=label)
     volume.setSamplingRate(run.summary["pixel_size_angstrom"])
     if halves is not None:
@@ -21,41 +25,26 @@ def _volume(run: RunFolder, name: str, label: str, halves: str | None = None, ki
     return volume
 
 
-def _fsc(run: RunFolder, values: list[float], label: str) -> objects.FSC:
-    fsc = objects.FSC(objLabel=label)
-    fsc.setData([shell / run.field_angstrom for shell in range(len(values))], values)
+def _fsc(run: Run, values: list[float], label: str) -> objects.FSC:
+    fsc, field = objects.FSC(objLabel=label), run.summary["box"] * run.summary["pixel_size_angstrom"]
+    fsc.setData([shell / field for shell in range(len(values))], values)
     return fsc
 
 
-def map_outputs(run: RunFolder) -> dict[str, Object]:
+def map_outputs(run: Run) -> dict[str, Object]:
     outputs: dict[str, Object] = {}
     maps = [("", "map", "", run.summary["map_label"], run.summary)]
     if dominant := run.summary.get("dominant"):
         maps.append(("Dominant", "dominant", "dominant_", dominant["label"], dominant))
     for suffix, name, prefix, label, figures in maps:
-        outputs |= {
-            f"outputVolume{suffix}": _volume(run, name, label, prefix),
-            f"outputVolume{suffix}Sharpened": _volume(run, f"{name}_sharpened", f"{label}, sharpened"),
-            f"outputMask{suffix}": _volume(run, f"{prefix}mask", f"{label}, mask", kind=objects.VolumeMask),
-            f"outputFSC{suffix}": _fsc(run, figures["fsc"], label),
-        }
+        outputs[f"outputVolume{suffix}"] = _volume(run, name, label, prefix)
+        outputs[f"outputVolume{suffix}Sharpened"] = _volume(run, f"{name}_sharpened", f"{label}, sharpened")
+        outputs[f"outputMask{suffix}"] = _volume(run, f"{prefix}mask", f"{label}, mask", kind=objects.VolumeMask)
+        outputs[f"outputFSC{suffix}"] = _fsc(run, figures["fsc"], label)
     return outputs
 
 
-def _flex_columns(run: RunFolder) -> pd.DataFrame:
-    if "dominant" not in run.summary:
-        return pd.DataFrame(index=range(run.summary["particles"]))
-    table = run.particles
-    columns = table.filter(regex=r"^(z\d+|basin|view_weight|regression_weight|responsibility)$")
-    columns = columns.astype({name: float for name in columns if name != "basin"})
-    columns["dominant"] = table["selected"] if run.accepted else 1
-    if states := run.summary.get("states"):
-        numbers = {key: number for number, state in enumerate(states, 1) for key in enumerate(state["basins"], 1)}
-        columns["state"] = [numbers.get(key, 0) for key in zip(table["half"], table["basin"], strict=True)]
-    return columns
-
-
-def _state_outputs(protocol: EMProtocol, run: RunFolder, particles: objects.SetOfParticles) -> tuple[dict, dict]:
+def _state_outputs(protocol: EMProtocol, run: Run, particles: objects.SetOfParticles) -> tuple[dict, dict]:
     """The sets of the states' classes and maps, and each class, still empty, by its number."""
     if not run.summary.get("states"):
         return {}, {}
@@ -73,7 +62,7 @@ def _state_outputs(protocol: EMProtocol, run: RunFolder, particles: objects.SetO
     return {"outputClasses": classes, "outputVolumes": volumes}, members
 
 
-def particle_outputs(protocol: EMProtocol, run: RunFolder, source: objects.SetOfParticles) -> dict[str, Object]:
+def particle_outputs(protocol: EMProtocol, run: Run, source: Any, results: Path) -> dict[str, Object]:
     """Every set of particles, filled in one pass over the input."""
 
     def empty(suffix: str, label: str) -> objects.SetOfParticles:
@@ -88,7 +77,7 @@ def particle_outputs(protocol: EMProtocol, run: RunFolder, source: objects.SetOf
     if dominant:
         outputs["outputParticlesDominant"] = empty("_dominant", dominant["label"])
     states, members = _state_outputs(protocol, run, everything)
-    for particle in updated_particles(source, run.path / "particles.star", _flex_columns(run)):
+    for particle in updated_particles(source, results):
         everything.append(particle)
         if dominant and particle._flex_dominant.get():
             outputs["outputParticlesDominant"].append(particle)
@@ -99,4 +88,4 @@ def particle_outputs(protocol: EMProtocol, run: RunFolder, source: objects.SetOf
             particle.setClassId(own)
     for item in members.values():
         states["outputClasses"].update(item)
-    return outputs | states
+    return {**outputs, **states}

@@ -2,6 +2,5 @@
 
 
 def load_tests(loader, tests, pattern):
-    return loader.loadTestsFromNames(
-        [f"{__name__}.test_protocol_{name}" for name in ("conversion", "refine3d", "classes")]
-    )
+    names = "conversion", "forms", "engine", "refine3d", "classes", "frozen"
+    return loader.loadTestsFromNames([f"{__name__}.scipion.test_{name}" for name in names])

@@ -8,7 +8,7 @@ import subprocess
 import tempfile
 import threading
 
-from simplerobust.tests.conftest import require
+from simplerobust.tests.needs import require
 
 _OPTIONS = [
     *["--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"],

@@ -3,7 +3,6 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,27 +12,18 @@ from simplerobust.core.passes import Workers
 from simplerobust.core.simulate.molecule import Molecule, render
 from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.tests.helpers import BOX, PIXEL, Simulated, run
-from simplerobust.tests.scipion_home import scipion_environment
+from simplerobust.tests.needs import require, shared_folder
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 
-# Scipion reads these once, when a test module imports it. They keep it off the network and out of the user's projects.
-_scipion_home = tempfile.TemporaryDirectory(prefix="simplerobust_scipion_", ignore_cleanup_errors=True)
-os.environ |= scipion_environment(Path(_scipion_home.name))
-
-
-def require(present, what):
-    """Skip on a user's machine; in CI, what is missing is a failure."""
-    if not present:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs {what}")
+_models = tempfile.TemporaryDirectory(prefix="simplerobust_models_")  # in place of the user's promoted ones
+os.environ["SIMPLEROBUST_MODELS"] = _models.name
 
 
 @pytest.fixture(scope="session")
 def shared():
-    folder = Path(__file__).resolve().parents[3] / "shared"
-    require(folder.is_dir(), "the shared data beside the checkout")
-    return folder
+    return shared_folder()
 
 
 @pytest.fixture(scope="session")

@@ -23,7 +23,7 @@ def run(job, particles, output, **settings):
 
 
 def image_rows(path):
-    import starfile  # only here and below: Scipion's runner loads this module without the dev extra
+    import starfile  # only here and below: the plugin's tests load this module in an engine without the dev extra
 
     return np.array([int(name.split("@")[0]) - 1 for name in starfile.read(path)["particles"]["rlnImageName"]])
 

@@ -18,6 +18,7 @@ from simplerobust.core.simulate.particles import simulate_particles
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.formats.particles import read_particles
 from simplerobust.formats.simulated import write_simulation
+from simplerobust.tests.for_scipion import in_float32
 from simplerobust.tests.helpers import correlation, run
 
 GROUPS = [f"{kind}{n}" for kind in "CD" for n in (1, 2, 3, 4, 5, 6, 7, 12)] + ["T", "O", "I", "I1", "I2", "I3", "I4"]
@@ -52,7 +53,7 @@ def test_projections(box, with_ctf, molecule, relion, tmp_path):
     gains = file.particles.transfer(np.arange(12), samples) if with_ctf else np.ones((12, samples.size))
     ours = to_images(translated(slices, samples, -file.poses.shifts, gains), samples)
     theirs = np.roll(mrcfile.read(tmp_path / "out.mrcs"), (-(box % 2),) * 2, (1, 2))  # see core.imaging on odd boxes
-    assert min(map(correlation, ours, theirs)) > 0.999
+    assert min(map(correlation, ours, theirs, strict=True)) > 0.999
 
 
 def test_odd_boxes_reconstruct_in_place_from_either_origin(molecule, relion, tmp_path):
@@ -70,20 +71,12 @@ def test_odd_boxes_reconstruct_in_place_from_either_origin(molecule, relion, tmp
 def test_reconstruction_of_real_particles(shared, relion, tmp_path):
     star = shared / "data/particles/betagal/particles_posed.star"
     summary = run("reconstruct", star, tmp_path / "run", symmetry="D2")
-    relion_readable(star, tmp_path)
+    in_float32(tmp_path, star)
     relion("relion_reconstruct --i particles.star --o half1.mrc --ctf --sym D2 --subset 1", tmp_path)
     curve = shell_correlation(mrcfile.read(tmp_path / "half1.mrc"), mrcfile.read(tmp_path / "run/half1.mrc"))
     assert curve[1:24].min() > 0.97
     assert summary["resolution_angstrom"] < 9.4
     assert run("dominant", star, tmp_path / "states", symmetry="D2")["status"] == "fallback"
-
-
-def relion_readable(star, folder):
-    """Debian's RELION cannot read float16, so give it the same rows over a float32 copy of the images."""
-    file, blocks = read_particles(star), starfile.read(star)
-    write_mrc(folder / "images.mrcs", file.stacks.read(file.particles.ids), file.particles.pixel_size, "copy", True)
-    blocks["particles"]["rlnImageName"] = [f"{row + 1}@images.mrcs" for row in file.particles.ids]
-    starfile.write(blocks, folder / "particles.star")
 
 
 def test_real_particles_refine_without_poses(shared, relion, tmp_path):
@@ -97,7 +90,7 @@ def test_real_particles_refine_without_poses(shared, relion, tmp_path):
     )
     assert summary["resolution_angstrom"] <= 7.6 and summary["resolution_unmasked_angstrom"] <= 7.6
     assert summary["status"] == "fallback"
-    relion_readable(tmp_path / "run/particles.star", tmp_path)
+    in_float32(tmp_path, tmp_path / "run/particles.star")
     for half in "12":
         relion(f"relion_reconstruct --i particles.star --o half{half}.mrc --ctf --sym D2 --subset {half}", tmp_path)
     curve = shell_correlation(*(mrcfile.read(tmp_path / f"half{half}.mrc") for half in "12"))

@@ -20,7 +20,7 @@ from simplerobust.formats.cavg.models import load_model, model_text, read_model
 from simplerobust.formats.cavg.tables import ANALYSIS_TABLE, FEATURE_TABLE
 from simplerobust.jobs import InputError, preset_names
 from simplerobust.plots.cavg import figures
-from simplerobust.plots.names import read_summary
+from simplerobust.summary import read_summary
 from simplerobust.tests.browser import open_report
 from simplerobust.tests.class_helpers import (
     CHUNK,

@@ -7,7 +7,7 @@ import pytest
 from simplerobust import jobs
 from simplerobust.formats.cavg.models import load_model, model_weights
 from simplerobust.formats.particles import read_particles
-from simplerobust.plots.names import read_summary
+from simplerobust.summary import read_summary
 from simplerobust.tests.frozen import thaw
 from simplerobust.tests.helpers import assert_same_state, run
 

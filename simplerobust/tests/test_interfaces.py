@@ -1,7 +1,7 @@
 """The command line, run folders, the report and the package."""
 
 import json
-import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,9 +9,12 @@ from pathlib import Path
 
 import pytest
 
+from simplerobust import __version__, launcher
 from simplerobust.cli.app import main
+from simplerobust.cli.scipion.description import description
 from simplerobust.jobs import InputError, ReconstructSettings
 from simplerobust.tests.helpers import run
+from simplerobust.tests.needs import CHECKOUT, require
 
 
 def test_the_demo_beats_the_standard_map(tmp_path, capsys):
@@ -93,14 +96,27 @@ def test_help_loads_no_numerical_library():
     )
 
 
-def test_scipion_finds_the_plugin(tmp_path):
-    offline = {"SCIPION_NOTIFY": "False", "SCIPION_TEST_NOSYNC": "True", "SCIPION_SITE": "http://127.0.0.1:9"}
-    places = {"SCIPION_HOME": str(tmp_path), "SCIPION_USER_DATA": str(tmp_path / "data"), "SCIPION_DOMAIN": "pwem"}
-    script = "import pwem; print(*pwem.Domain.getPlugins())"
-    listed = subprocess.check_output(
-        [sys.executable, "-c", script], env=os.environ | offline | places, cwd=tmp_path, text=True
-    )
-    assert "simplerobust" in listed.split()
+def test_the_plugins_description_of_the_settings_is_current():
+    assert (Path(launcher.__file__).with_name("settings.json")).read_text(encoding="utf-8") == description()
+
+
+def test_the_changelog_begins_with_this_version():
+    """The plugin knows its engine by the version alone, so no release may keep the last one's."""
+    require((changelog := CHECKOUT / "CHANGELOG.rst").is_file(), "the checkout")
+    assert re.search(r"^[\d.]+$", changelog.read_text(encoding="utf-8"), re.MULTILINE)[0] == __version__
+    assert subprocess.check_output([sys.executable, "-m", "simplerobust", "--version"]).split()[1:] == [
+        __version__.encode()
+    ]
+
+
+def test_the_engine_stops_when_scipion_is_gone(tmp_path):
+    request = {"name": "run", "arguments": {"job": "demo", "settings": {"output": str(tmp_path / "run")}}}
+    command = sys.executable, "-m", "simplerobust", "--serve-scipion"
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as engine:
+        print(json.dumps(request), file=engine.stdin, flush=True)
+        assert "log" in json.loads(engine.stdout.readline())
+        engine.stdin.close()
+        assert engine.wait(120) and not (tmp_path / "run/summary.json").exists()
 
 
 def test_the_manuals_table_of_settings_is_current():

@@ -1,6 +1,5 @@
-"""Scipion viewers, which show the figures of `simplerobust.plots`."""
+"""Scipion's viewer of every protocol."""
 
-from simplerobust.viewers.cavg import CavgModelViewer, CavgSelectionViewer
-from simplerobust.viewers.refine3d import FlexDominantViewer
+from simplerobust.viewers.job import SimplerobustViewer
 
-__all__ = ["CavgModelViewer", "CavgSelectionViewer", "FlexDominantViewer"]
+__all__ = ["SimplerobustViewer"]

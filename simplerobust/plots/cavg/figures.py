@@ -8,18 +8,18 @@ from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 
 from simplerobust.plots.cavg.selection import COLOURS, KEPT, REJECTED, ranked, threshold_scan
-from simplerobust.plots.names import read_summary
+from simplerobust.summary import read_summary
 
 _SIDE, _BORDER, _CAPTION = 96, 3, 32  # pixels
 
 
 def gallery(folder: Path) -> Figure:
-    """Best first. Zooming in shows each class's number, score and reason."""
+    """Best first, with each class's number, score and reason, and enough pixels to read them."""
     classes = ranked(folder, read_summary(folder), _SIDE)
     columns = max(int(np.ceil(np.sqrt(1.8 * len(classes)))), 4)
     width, height = _SIDE + 2 * _BORDER + 4, _SIDE + 2 * _BORDER + _CAPTION
     sheet = np.full((-(-len(classes) // columns) * height, columns * width, 3), 255, np.uint8)
-    figure = Figure((12, 12 * sheet.shape[0] / sheet.shape[1] + 0.4))
+    figure = Figure((12, 12 * sheet.shape[0] / sheet.shape[1] + 0.4), dpi=1.2 * sheet.shape[1] / 12)
     axes = figure.add_axes((0.005, 0, 0.99, 1 - 0.4 / figure.get_figheight()))
     for at, each in enumerate(classes):
         y, x = at // columns * height, at % columns * width
@@ -28,14 +28,8 @@ def gallery(folder: Path) -> Figure:
         frame[_BORDER:-_BORDER, _BORDER:-_BORDER] = each["picture"][..., None]
         caption = f"{each['class']}: {each['score']:.2f}\n{fill(each['reason'], 22, max_lines=2)}"
         axes.text(x, y + height - _CAPTION + 1, caption, va="top", clip_on=True, fontsize=max(68 / columns, 1))
-
-    def scale_captions(_: object) -> None:
-        for text in axes.texts:
-            text.set_fontsize(max(68 * width / abs(np.diff(axes.get_xlim())[0]), 1))
-
     axes.imshow(sheet)
     axes.set_axis_off()
-    axes.callbacks.connect("xlim_changed", scale_captions)
     axes.set_title("Classes and their scores, best first; blue ones are kept")
     return figure
 

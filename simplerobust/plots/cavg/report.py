@@ -4,8 +4,8 @@ from pathlib import Path
 
 from simplerobust.formats.cavg.promotion import FORTRAN, PATCH
 from simplerobust.plots.cavg.selection import COLOURS, ranked, threshold_scan
-from simplerobust.plots.names import read_summary
 from simplerobust.plots.page import write_page
+from simplerobust.summary import read_summary
 
 
 def write_selection_report(folder: Path) -> None:

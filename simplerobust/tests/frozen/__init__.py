@@ -15,5 +15,5 @@ from pathlib import Path
 
 
 def thaw(folder):
-    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), folder, filter="data")
+    shutil.unpack_archive(Path(__file__).with_name("format1.tar.xz"), folder)
     return folder

@@ -7,11 +7,11 @@ import numpy as np
 from pwem import objects
 from pyworkflow.object import Pointer, Set
 
-from simplerobust import jobs
 from simplerobust.protocols import CavgQualityAnalyze, CavgQualityApply, CavgQualityLearn, CavgQualityPromote
 from simplerobust.protocols.cavg_analyze import ENABLED
-from simplerobust.tests.scipion_classes import Classified, class_id
-from simplerobust.tests.scipion_project import ProjectTest, column
+from simplerobust.tests.scipion.classes import Classified, class_id
+from simplerobust.tests.scipion.engine import command
+from simplerobust.tests.scipion.project import ProjectTest, column
 
 
 def decisions(*sets):
@@ -37,8 +37,8 @@ class TestSimplerobustApply(ProjectTest):
     def test_it_gives_the_command_lines_decisions(self):
         rows = "".join(f"{number},{size}\n" for number, size in enumerate(self.data.sizes, 1))
         (self.folder / "pop.csv").write_text("class,pop\n" + rows)
-        settings = {"metadata": self.folder / "pop.csv", "output": self.folder / "direct", "threads": 1}
-        direct = jobs.cavg_apply(jobs.CavgApplySettings(classes=self.data.stack, **settings))["classes"]
+        options = "--metadata", self.folder / "pop.csv"
+        direct = command("cavg apply", self.data.stack, self.folder / "direct", *options)["classes"]
         kept, rejected = self.protocol.outputClasses, self.protocol.outputClassesRejected
         found = decisions(kept, rejected)
         expected = [(row["score"], row["cluster"], row["state"]) for row in direct]
@@ -110,7 +110,7 @@ class TestSimplerobustApply(ProjectTest):
             ({"inputClasses": self.data.classes(rows=[])}, "no classes"),
             ({"inputClasses3D": self.data.classes(objects.SetOfClasses3D, range(3))}, "do not have the ids"),
         ):
-            (error,) = self.form(CavgQualityApply, **{"inputClasses": self.input} | fields).validate()
+            (error,) = self.form(CavgQualityApply, **{"inputClasses": self.input, **fields}).validate()
             assert message in error
 
 
@@ -135,7 +135,7 @@ class TestSimplerobustLearning(ProjectTest):
         cls.apply = cls.launched(CavgQualityApply, inputClasses=cls.input, inputModel=model)
 
     def test_the_manual_choice_is_a_subset_or_the_flags_and_the_input_stays(self):
-        for analysis, data in zip(self.analyses, (self.first, self.second), strict=True):
+        for analysis, data in zip(self.analyses, (self.first, self.second)):
             rows = analysis.getJobSummary()["classes"]
             assert [row["manual_state"] for row in rows] == list(data.example.good)
             assert [(row["class"], row["pop"]) for row in rows] == [(class_id(n), s) for n, s in enumerate(data.sizes)]

@@ -1,24 +1,22 @@
 """FlexDominantRefine3D, launched as Scipion launches it."""
 
-from importlib.util import find_spec
+import time
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
+import emtable
 import mrcfile
 import numpy as np
+import psutil
 from pwem import objects
 from pyworkflow.object import Pointer
 
-from simplerobust.core.imaging.rotations import angles_between
-from simplerobust.formats.mrc import write_mrc
-from simplerobust.formats.particles import read_particles
-from simplerobust.formats.star import read_tables, write_tables
-from simplerobust.jobs.output import has_checkpoint
 from simplerobust.protocols import FlexDominantRefine3D
 from simplerobust.protocols.refine3d import FIXED_POSES
-from simplerobust.tests.helpers import PIXEL, correlation, run
-from simplerobust.tests.scipion_project import ProjectTest, column, true_matrices
-from simplerobust.viewers import FlexDominantViewer
+from simplerobust.tests.scipion.engine import PIXEL, command, correlation, made
+from simplerobust.tests.scipion.project import ProjectTest, column, true_matrices
+from simplerobust.viewers import SimplerobustViewer
 
 
 def pixels(volume):
@@ -41,9 +39,8 @@ class TestSimplerobustFixedPoses(ProjectTest):
         )
 
     def test_it_gives_the_command_lines_result(self):
-        tables, star = read_tables(self.data.posed), self.data.folder / "enabled.star"
-        write_tables(star, tables | {"particles": tables["particles"].iloc[self.rows]})
-        summary = run("dominant", star, self.folder / "direct", threads=1)
+        made("subset", self.folder, star=self.data.folder / "posed.star", rows=self.rows.tolist())
+        summary = command("dominant", self.data.folder / "subset.star", self.folder / "direct")
         assert summary["status"] == "accepted"
         for volume, fsc, names, figures in (
             (self.protocol.outputVolume, self.protocol.outputFSC, ["map", "half1", "half2"], summary),
@@ -58,7 +55,8 @@ class TestSimplerobustFixedPoses(ProjectTest):
             assert np.abs(pixels(volume) - expected).max() < 1e-3 * expected.max()
             assert volume.getSamplingRate() == PIXEL
             assert np.allclose(fsc.getData()[1], figures["fsc"], atol=1e-3) and fsc.getData()[0][-1] == 0.5 / PIXEL
-        chosen = read_particles(self.folder / "direct/dominant_particles.star").stacks.numbers - 1
+        rows = emtable.Table(fileName=str(self.folder / "direct/dominant_particles.star"), tableName="particles")
+        chosen = np.array([int(row.rlnImageName.split("@")[0]) - 1 for row in rows])
         assert column(self.protocol.outputParticlesDominant, "getObjId") == list(3 * chosen + 2)
 
     def test_particles_keep_their_ids_poses_and_half_sets(self):
@@ -67,10 +65,10 @@ class TestSimplerobustFixedPoses(ProjectTest):
         assert column(particles, "getObjId") == list(3 * self.rows + 2)
         assert column(particles, "getIndex") == list(self.rows + 1)
         assert column(particles, "_rlnRandomSubset") == list(self.rows % 2 + 1)
-        assert np.allclose(matrices(particles), true_matrices(self.data.simulation)[self.rows], atol=1e-5)
+        assert np.allclose(matrices(particles), true_matrices(self.data)[self.rows], atol=1e-5)
 
     def test_particles_carry_their_state_and_weights(self):
-        particles, major = self.protocol.outputParticles, self.data.simulation.state[self.rows] == 0
+        particles, major = self.protocol.outputParticles, self.data.state[self.rows] == 0
         for half in (0, 1):
             own = self.rows % 2 == half
             z, basin, view, regression, responsibility = (
@@ -85,7 +83,7 @@ class TestSimplerobustFixedPoses(ProjectTest):
         assert len(self.protocol.outputClasses) == len(self.protocol.outputVolumes) == 2
         for state, item in enumerate(self.protocol.outputClasses):
             rows = np.array(column(item, "getIndex")) - 1
-            assert np.mean(self.data.simulation.state[rows] == state) > 0.9 and len(rows) == item.getSize() > 600
+            assert np.mean(self.data.state[rows] == state) > 0.9 and len(rows) == item.getSize() > 600
             assert set(column(item, "getClassId")) == {state + 1}
             fits = [correlation(pixels(item.getRepresentative())[0], truth) for truth in self.data.states]
             assert np.argmax(fits) == state
@@ -95,7 +93,7 @@ class TestSimplerobustFixedPoses(ProjectTest):
         assert "same dominant state" in self.protocol.summary()[0]
 
     def test_the_viewer_hands_the_report_to_the_browser(self):
-        viewer = FlexDominantViewer(project=self.proj)
+        viewer = SimplerobustViewer(project=self.proj)
         viewer.setProtocol(self.protocol)
         with mock.patch("webbrowser.open") as browser:
             viewer._visualizeParam("view0")
@@ -105,15 +103,14 @@ class TestSimplerobustFixedPoses(ProjectTest):
     def test_continue_after_a_change_leaves_nothing_of_the_last_result(self):
         """Its input has the columns of an earlier search, and goes through the queue to a cluster."""
         fields = {"task": FIXED_POSES, "allBasins": True, "numberOfThreads": 2, "_useQueue": True}
-        scheduler = "local" if find_spec("distributed") else None  # an optional extra, which CI installs
-        fields |= {"scheduler": scheduler, "workers": 1}
+        fields.update(scheduler="local", workers=1)
         protocol = self.launched(
             FlexDominantRefine3D, inputParticles=Pointer(self.protocol, extended="outputParticles"), **fields
         )
         assert protocol.isFinished() and protocol.hasAttribute("outputClasses")
         assert "threads=2 gpus=0" in next(Path(protocol._getLogsPath()).glob("*.job")).read_text()
         settings = protocol.getJobSummary()["settings"]
-        assert (settings["threads"], settings["scheduler"]) == (2, scheduler)
+        assert (settings["threads"], settings["scheduler"]) == (2, "local")
         assert correlation(pixels(protocol.outputVolumeDominant), pixels(self.protocol.outputVolumeDominant)) > 0.9999
 
         protocol.inputParticles.setExtended("outputParticlesDominant")
@@ -138,7 +135,7 @@ class TestSimplerobustRefinement(ProjectTest):
         super().setUpClass()
         cls.data = cls.simulated([0], [1.0], 400, snr=0.5)
         # Only Scipion knows this map's sampling rate.
-        write_mrc(cls.folder / "start.mrc", cls.data.states[0], 3.0, "wrong header")
+        mrcfile.write(cls.folder / "start.mrc", cls.data.states[0], voxel_size=3.0)
         cls.fields = {
             "inputParticles": cls.particles(cls.data, posed=False),
             "referenceVolume": cls.volume(cls.folder / "start.mrc", PIXEL),
@@ -148,10 +145,11 @@ class TestSimplerobustRefinement(ProjectTest):
         cls.protocol = cls.launched(FlexDominantRefine3D, **cls.fields)
 
     def test_it_finds_the_poses(self):
-        found, truth = matrices(self.protocol.outputParticles), true_matrices(self.data.simulation)
-        errors = angles_between(found[:, :3, :3].transpose(0, 2, 1), self.data.simulation.poses.rotations, np.eye(3))
+        found, truth = matrices(self.protocol.outputParticles), true_matrices(self.data)
+        traces = np.einsum("nij,nij->n", found[:, :3, :3], truth[:, :3, :3])
+        errors = np.degrees(np.arccos(np.clip((traces - 1) / 2, -1, 1)))
         assert np.median(errors) < 3 and np.median(np.abs(found - truth)[:, :3, 3]) < 0.2
-        run("reconstruct", self.data.posed, self.folder / "true poses", threads=1)
+        command("reconstruct", self.data.folder / "posed.star", self.folder / "true poses")
         best = correlation(mrcfile.read(self.folder / "true poses/map.mrc"), self.data.states[0])
         assert correlation(pixels(self.protocol.outputVolume)[0], self.data.states[0]) > best - 0.02
         assert self.protocol.outputParticles.hasAlignmentProj()
@@ -160,8 +158,14 @@ class TestSimplerobustRefinement(ProjectTest):
     def test_stop_then_continue_gives_the_same_result_and_a_changed_form_another(self):
         protocol = self.form(FlexDominantRefine3D, **self.fields)
         self.proj.launchProtocol(protocol)
-        self.wait(protocol, lambda: has_checkpoint(protocol.getRunFolder()))
+        self.wait(protocol, (protocol.getRunFolder() / "unfinished_run/checkpoint.npz").exists)
+        started = psutil.Process(protocol.getPid()).children(recursive=True)
+        (engine,) = [process for process in started if "--serve-scipion" in process.cmdline()]
         self.proj.stopProtocol(protocol)
+        deadline = time.monotonic() + 10
+        with suppress(psutil.NoSuchProcess):
+            while engine.status() != psutil.STATUS_ZOMBIE:
+                assert time.monotonic() < deadline
         assert protocol.isAborted() and not protocol.getOutputsSize()
         self.launchProtocol(protocol)
         assert any("Resumed" in line for line in protocol.summary())
@@ -190,7 +194,7 @@ class TestSimplerobustRefinement(ProjectTest):
             ({"inputParticles": bare}, "amplitudes"),
             ({"focusMask": self.volume(self.folder / "start.mrc", None, objects.VolumeMask)}, "no sampling rate"),
         ):
-            (error,) = self.form(FlexDominantRefine3D, **self.fields | fields).validate()
+            (error,) = self.form(FlexDominantRefine3D, **{**self.fields, **fields}).validate()
             assert message in error
         assert not self.form(
             FlexDominantRefine3D, **self.fields, maskDiameter=" 150.5 ", symmetry="d2 ", neigs=0

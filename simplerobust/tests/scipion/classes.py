@@ -3,8 +3,7 @@
 from pwem import objects
 from pyworkflow.object import Set
 
-from simplerobust.core.simulate.classes import example_classes
-from simplerobust.formats.mrc import write_mrc
+from simplerobust.tests.scipion.engine import made
 
 
 def class_id(row):
@@ -16,10 +15,9 @@ class Classified:
     """Its methods return pointers to new sets. `project` is a `ProjectTest`."""
 
     def __init__(self, project, seed):
-        self.project, self.example = project, example_classes(seed=seed)
+        self.project, self.example = project, made("classes", project.folder, seed=seed)
         self.sizes = [int(size) // 20 + 2 for size in self.example.population]
-        self.stack = project.folder / f"classes{seed}.mrcs"
-        write_mrc(self.stack, self.example.images, self.example.pixel_size, "simulated classes", stack=True)
+        self.stack = self.example.folder / "classes.mrcs"
         source = project.source("particles")
         images = source._createSetOfParticles()
         images.setSamplingRate(self.example.pixel_size)

@@ -4,22 +4,21 @@ import os
 import shutil
 from importlib.util import find_spec
 
+import emtable
 import mrcfile
 import numpy as np
 import pwem
 import pytest
-import starfile
 from pyworkflow.object import Pointer
 
-from simplerobust.tests.conftest import require
-from simplerobust.tests.helpers import correlation
-from simplerobust.tests.scipion_project import ProjectTest, column
-from simplerobust.tests.test_against_relion import relion_readable
+from simplerobust.tests.needs import require, shared_folder
+from simplerobust.tests.scipion.engine import correlation, made
+from simplerobust.tests.scipion.project import ProjectTest, column
 
 COUNT, PIXEL_SIZE = 2374, 3.54
 # Coarse steps, for a quick test.
 QUICK_2D = {"inplaneAngularSamplingDeg": 20, "offsetSearchRangePix": 4, "offsetSearchStepPix": 2, "numberOfThreads": 1}
-QUICK_2D |= {"extraParams": "--random_seed 1", "pooledParticles": 30, "allParticlesRam": True}
+QUICK_2D.update(extraParams="--random_seed 1", pooledParticles=30, allParticlesRam=True)
 
 
 def launch_all(project, runs):
@@ -35,10 +34,12 @@ def halves(volume):
 
 
 @pytest.fixture(scope="class")
-def chain(request, shared, relion, tmp_path_factory):
-    require(find_spec("relion"), "scipion-em-relion")
-    folder = tmp_path_factory.mktemp("betagal")
-    relion_readable(shared / "data/particles/betagal/particles_all.star", folder)
+def chain(request, tmp_path_factory):
+    require(find_spec("relion") and shutil.which("relion_refine"), "RELION and scipion-em-relion")
+    shared = shared_folder()
+    star = shared / "data/particles/betagal/particles_all.star"
+    folder = made("in_float32", tmp_path_factory.getbasetemp(), star=star).folder
+    folder = folder.rename(folder.with_name("betagal"))
     reference = shutil.copyfile(shared / "data/maps/betagal_64_from_posed.mrc", folder / "reference.mrc")
 
     (template,) = pwem.Domain.getPlugins()["simplerobust"]._pluginInstance.getTemplates()
@@ -51,7 +52,7 @@ def chain(request, shared, relion, tmp_path_factory):
         "voltage": 200,
         "cs": 1.4,
     }
-    values |= {"pixel_size": PIXEL_SIZE, "reference_pixel_size": PIXEL_SIZE, "classes": 8, "iterations": 7}
+    values.update(pixel_size=PIXEL_SIZE, reference_pixel_size=PIXEL_SIZE, classes=8, iterations=7)
     for name, value in values.items():
         template.setParamValue(name, str(value))
     request.cls.workflow = shutil.move(template.createTemplateFile(), folder / "workflow.json")
@@ -77,7 +78,9 @@ class TestRealChain(ProjectTest):
         post = self.launched(kinds["ProtRelionPostprocess"], protRefine=refine, solventMask=mask)
         volume = mrcfile.read(theirs.outputVolume.getFileName())
         assert correlation(volume, halves(refine.outputVolume)) >= 0.99
-        resolution = starfile.read(post._getExtraPath("postprocess.star"))["general"]["rlnFinalResolution"]
+        resolution = emtable.Table(fileName=post._getExtraPath("postprocess.star"), tableName="general")[
+            0
+        ].rlnFinalResolution
         shells = 64 * PIXEL_SIZE / np.array([resolution, refine.getJobSummary()["resolution_angstrom"]])
         assert resolution < 9 and np.ptp(shells) < 1.01
 

@@ -3,17 +3,16 @@
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from simplerobust import protocols
-from simplerobust.tests.conftest import require
+from simplerobust.tests.needs import CHECKOUT, require
 
 
 def test_every_window_opens(tmp_path):
-    script = Path(__file__).parents[2] / "docs/make_screenshots.py"
+    script = CHECKOUT / "docs/make_screenshots.py"
     require(script.is_file() and shutil.which("xvfb-run"), "the checkout and Xvfb")
     display = ["xvfb-run", "--auto-servernum", "--server-args=-screen 0 1400x1600x24"]
     printed = subprocess.check_output([*display, sys.executable, script, tmp_path, "--all"], text=True, timeout=900)

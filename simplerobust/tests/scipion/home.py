@@ -1,6 +1,6 @@
 """A Scipion of its own for tests, benchmarks and screenshots. Set its variables before Scipion is imported.
 
-In a shell: eval "$(python -m simplerobust.tests.scipion_home FOLDER)"
+In a shell: eval "$(python -m simplerobust.tests.scipion.home FOLDER)"
 """
 
 import shlex

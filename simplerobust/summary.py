@@ -1,4 +1,6 @@
-"""The two files that every run folder holds."""
+"""The two files that every run folder holds. Both Pythons load this."""
+
+from __future__ import annotations
 
 import json
 from pathlib import Path

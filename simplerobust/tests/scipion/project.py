@@ -11,10 +11,8 @@ from pwem.protocols import ProtImportParticles
 from pyworkflow.object import Integer, Pointer
 from pyworkflow.tests import BaseTest, setupTestProject
 
-from simplerobust.core.simulate.molecule import Molecule, render
-from simplerobust.core.simulate.particles import simulate_particles
-from simplerobust.tests.helpers import BOX, PIXEL, Simulated
-from simplerobust.tests.scipion_home import HOSTS
+from simplerobust.tests.scipion.engine import made
+from simplerobust.tests.scipion.home import HOSTS
 
 
 class ProjectTest(BaseTest):
@@ -25,7 +23,9 @@ class ProjectTest(BaseTest):
         cls.addClassCleanup(os.chdir, Path.cwd())
         setupTestProject(cls)
         cls.folder = Path(cls.proj.path).absolute()
-        cls.enterClassContext(mock.patch.dict(os.environ, SIMPLEROBUST_MODELS=str(cls.folder / "models")))
+        models = mock.patch.dict(os.environ, SIMPLEROBUST_MODELS=str(cls.folder / "models"))
+        models.start()
+        cls.addClassCleanup(models.stop)
         (cls.folder / ".config/hosts.conf").write_text(HOSTS)
         cls.proj._loadHosts(str(cls.folder / ".config/hosts.conf"))
 
@@ -59,23 +59,18 @@ class ProjectTest(BaseTest):
 
     @classmethod
     def simulated(cls, degrees, shares, count, snr=0.25):
-        molecule = Molecule.grow(np.random.default_rng(5))
-        states = [render(molecule.atoms(angle), BOX, PIXEL) for angle in degrees]
-        simulation = simulate_particles(np.random.default_rng(0), states, shares, count, PIXEL, snr)
-        folder = cls.folder / f"simulated {len(list(cls.folder.glob('simulated*')))}"
-        folder.mkdir()
-        return Simulated(folder, simulation, states)
+        return made("particles", cls.folder, degrees=degrees, shares=shares, count=count, snr=snr)
 
     @classmethod
-    def particles(cls, simulated, posed=True, edit=None, stack=None):
+    def particles(cls, simulation, posed=True, edit=None, stack=None):
         """A pointer to the simulation as a set. Row `n` has the id `3 n + 2`, and passes through `edit(item, n)`."""
-        source, simulation = cls.source("particles"), simulated.simulation
+        source = cls.source("particles")
         particles = source._createSetOfParticles()
         particles.setSamplingRate(simulation.pixel_size)
         particles.setHasCTF(True)
         microscope = {"magnification": 50000, "voltage": 300, "sphericalAberration": 2.7, "amplitudeContrast": 0.1}
         particles.setAcquisition(objects.Acquisition(**microscope))
-        item = objects.Particle(location=str(stack or simulated.posed.with_suffix(".mrcs")))
+        item = objects.Particle(location=str(stack or simulation.folder / "posed.mrcs"))
         item.setCTF(objects.CTFModel())
         item.setAcquisition(objects.Acquisition(**microscope))
         item._rlnRandomSubset = Integer()
@@ -128,9 +123,9 @@ class ProjectTest(BaseTest):
 
 def true_matrices(simulation):
     """As Scipion has them: from the image to the volume."""
-    matrices = np.tile(np.eye(4), (len(simulation.images), 1, 1))
-    matrices[:, :3, :3] = simulation.poses.rotations
-    matrices[:, :2, 3] = -simulation.poses.shifts
+    matrices = np.tile(np.eye(4), (len(simulation.shifts), 1, 1))
+    matrices[:, :3, :3] = simulation.rotations
+    matrices[:, :2, 3] = -simulation.shifts
     return np.linalg.inv(matrices)
 
 

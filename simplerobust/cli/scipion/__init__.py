@@ -1,0 +1,1 @@
+"""The engine's answers to the Scipion plugin, which runs in another Python and asks through `simplerobust.launcher`."""
