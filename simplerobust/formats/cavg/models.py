@@ -54,9 +54,8 @@ def _preset(text: str) -> LinearModel:
     return LinearModel(**_values(path := catalogue.BUILT_IN_FOLDER / f"{text.casefold()}.txt", read_lines(path)))
 
 
-_READERS: dict[str, Any] = {
-    each.name: {"float": finite, "bool": flag}.get(str(each.type), plain) for each in fields(LinearModel)
-}
+_BY_TYPE: dict[object, Any] = {float: finite, bool: flag}
+_READERS = {each.name: _BY_TYPE.get(each.type, plain) for each in fields(LinearModel)}
 _READERS |= {"feature_weights": _weights, "context": _context, "min_accept_frac": _fraction}
 _READERS |= {"feature_policy": lambda text: plain(text.casefold()), "model_version": _version, "preset": _preset}
 

@@ -117,7 +117,12 @@ class TestSimplerobustConversion(ProjectTest):
         header = np.fromfile(stack, np.float32)[: -BOX * BOX]
         header[[23, 25]] = 2, len(images)
         np.r_[header, np.c_[np.tile(header, (len(images), 1)), images.reshape(len(images), -1)].ravel()].tofile(stack)
-        pointer = self.particles(self.data, stack=stack, edit=lambda item, row: item.setIndex(200 - row // 2 * 2))
+
+        def twice(item, row):
+            item.setIndex(200 - row // 2 * 2)
+            item._rlnRandomSubset.set(row // 2 % 2 + 1)
+
+        pointer = self.particles(self.data, stack=stack, edit=twice)
         numbers = np.array([int(name.split("@")[0]) for name in values(self.converted(pointer), "rlnImageName")])
         copied = self.folder / "converted.mrcs"
         assert np.array_equal(mrcfile.read(copied)[numbers - 1], images[199 - np.arange(200) // 2 * 2])

@@ -9,6 +9,7 @@ from pathlib import Path
 import mrcfile
 import numpy as np
 import pwem
+from pwem.objects import EMSet
 from pyworkflow.project import Project
 
 from simplerobust import protocols
@@ -43,7 +44,7 @@ class TestSimplerobustFrozenProject(unittest.TestCase):
         assert {run.getClassName() for run in ours} == set(protocols.__all__)
         for run in ours:
             assert run.getOutputsSize() and len(run.methods()[0]) > 50 and "No results" not in run.summary()[0]
-            assert all(Path(output.getFileName()).exists() for _, output in run.iterOutputAttributes(pwem.EMSet))
+            assert all(Path(output.getFileName()).exists() for _, output in run.iterOutputAttributes(EMSet))
             viewer = SimplerobustViewer(project=self.project)
             viewer.setProtocol(run)
             *_, last = viewer._getVisualizeDict()
