@@ -26,7 +26,8 @@ class Plugin(pwem.Plugin):
         # Scipion's conda may be known only to the command that activates it.
         command = f"{cls.getCondaActivationCmd()} {shlex.quote(sys.executable)} -m simplerobust.launcher.install"
         steps = [(command.strip(), "bin/simplerobust")]
-        env.addPackage("simplerobust", version=__version__, tar="void.tgz", commands=steps, default=True)
+        nothing = {"tar": "void.tgz", "url": "file:/dev/null"}  # or Scipion would download its empty archive
+        env.addPackage("simplerobust", version=__version__, commands=steps, default=True, **nothing)
 
     @classmethod
     def getEngine(cls) -> Engine:
