@@ -1,6 +1,7 @@
 """Finding and reading the images that a particle table names."""
 
 import os
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -35,7 +36,8 @@ def _locate(names: list[str], source: Path, data_folder: Path | None) -> tuple[P
     roots = [data_folder.absolute()] if data_folder else search_folders(source)
     rules = [(root, 0) for root in roots]
     if data_folder:  # it may also stand for any folder that all the names begin with, as after a project was moved
-        common = os.path.commonprefix([Path(name).parent.parts for name in names])  # noqa: RUF071  # of tuples
+        levels = zip(*(Path(name).parent.parts for name in names), strict=False)
+        common = list(takewhile(lambda level: len(set(level)) == 1, levels))
         moved = [(roots[0], depth) for depth in range(1, len(common) + 1)]
         rules = moved + rules if Path(names[0]).is_absolute() else rules + moved
     most = 0
