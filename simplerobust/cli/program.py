@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 
 from simplerobust import __version__
 lazy from simplerobust.cli.app import main
@@ -17,4 +18,6 @@ def start(arguments: list[str]) -> None:
         case ["--serve-scipion"]:
             serve()
         case _:
+            for stream in (sys.stdout, sys.stderr):  # a terminal may lack the sign for ångström
+                stream.reconfigure(errors="replace")  # type: ignore[union-attr]
             main(arguments)

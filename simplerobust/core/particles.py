@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -58,8 +58,10 @@ class Particles:
     pixel_size: float
     ctf: Array  # rows of `ctf_coefficients`
     optics_group: Array  # counted from zero
-    image: Array  # counted from zero; copies of one image, as after symmetry expansion, share a number
+    image: Array  # counted from zero; images that share noise, as symmetry copies do, share a number
     optics: Optics = field(default_factory=Optics)
+    gain: Array | None = None  # each image's own factor, where a group mixes scales or signs
+    micrograph: Array | None = None  # a number for each micrograph, or else each stack
     half: int = 0  # 1 or 2, in a half set
     cache: Cache | None = field(default=None, init=False, repr=False)
 
@@ -69,9 +71,9 @@ class Particles:
     def __getitem__(self, rows: Array) -> Particles:
         present, groups = np.unique(self.optics_group[rows], return_inverse=True)
         images = np.unique(self.image[rows], return_inverse=True)[1]
-        return replace(
-            self, ids=self.ids[rows], ctf=self.ctf[rows], optics_group=groups, image=images, optics=self.optics[present]
-        )
+        columns = {name: getattr(self, name) for name in ("ids", "ctf", "gain", "micrograph")}
+        own: dict[str, Any] = {name: None if values is None else values[rows] for name, values in columns.items()}
+        return replace(self, **own, optics_group=groups, image=images, optics=self.optics[present])
 
     @property
     def field_angstrom(self) -> float:
@@ -96,6 +98,8 @@ class Particles:
         kinds = np.unique(layouts)
         parts = [self.optics.transform(self.read(self.ids[rows[layouts == kind]]), kind, samples) for kind in kinds]
         spectra = parts[0] if len(parts) == 1 else np.concatenate(parts)[layouts.argsort(kind="stable").argsort()]
+        if self.gain is not None:
+            spectra *= self.gain[rows, None, None]
         self.optics.correct(spectra, groups, self.ctf[rows], samples, self.field_angstrom)
         return spectra
 

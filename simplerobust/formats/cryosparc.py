@@ -158,11 +158,16 @@ def read_cs_tables(path: Path, for_imaging: bool = False) -> tuple[dict[str, pd.
         columns["rlnImageSize"] = fields.get("blob/shape", shape=(2,))[:, 0]
     if "alignments3D/pose" in fields:
         columns |= _poses(fields)
+    elif "alignments2D/shift" in fields and "alignments2D/psize_A" in fields:
+        shifts = fields.get("alignments2D/shift", shape=(2,)) * fields.get("alignments2D/psize_A")[:, None]
+        columns["rlnOriginXAngst"], columns["rlnOriginYAngst"] = shifts.T.round(6)
     if "location/micrograph_path" in fields and "location/center_x_frac" in fields:
         columns["rlnMicrographName"] = fields.text("location/micrograph_path")
         height, width = fields.get("location/micrograph_shape", shape=(2,)).T
         columns["rlnCoordinateX"] = (fields.get("location/center_x_frac") * width).round(2)
         columns["rlnCoordinateY"] = (fields.get("location/center_y_frac") * height).round(2)
+        if "location/micrograph_psize_A" in fields and (unit := fields.get("location/micrograph_psize_A")).all():
+            columns["rlnMicrographPixelSize"] = unit.round(6)
     if "uid" in fields:
         columns["cryosparcUid"] = fields.get("uid", "u")
     table = pd.DataFrame(columns)

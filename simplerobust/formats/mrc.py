@@ -28,6 +28,7 @@ class MrcFile:
     offset: int
     voxel_size: tuple[float, ...]  # x, y, z; zero when the header does not say
     axes: tuple[int, ...]  # which of x, y, z run along sections, rows and columns
+    origin: tuple[float, ...]  # x, y, z of the first voxel in Å, as ChimeraX takes it
 
     @staticmethod
     def open(path: Path) -> MrcFile:
@@ -52,7 +53,12 @@ class MrcFile:
             for length, count in zip(cell, grid, strict=True)
         )
         axes = (sections - 1, rows - 1, columns - 1)
-        return MrcFile(path, (nz, ny, nx), dtype, offset, voxel_size, axes if sorted(axes) == [0, 1, 2] else (2, 1, 0))
+        axes = axes if sorted(axes) == [0, 1, 2] else (2, 1, 0)
+        origin, starts = struct.unpack_from(f"{order}3f", header, 196), struct.unpack_from(f"{order}3i", header, 16)
+        if header[208:211] != b"MAP" or not 0 < sum(map(abs, origin)) < 1e6:
+            sane = max(map(abs, starts)) <= 10 * max(nx, ny, nz)
+            origin = tuple(starts[2 - axes.index(axis)] * voxel_size[axis] * sane for axis in range(3))
+        return MrcFile(path, (nz, ny, nx), dtype, offset, voxel_size, axes, origin)
 
     def read(self, sections: Array, out: Array | None = None, fill: Callable[..., None] = fill_rows) -> Array:
         """Sections, counted from zero, as float32 or into `out`. Reading, unlike mapping, leaves nothing resident."""
@@ -69,26 +75,28 @@ class MrcFile:
         return np.ascontiguousarray(self.read(np.arange(self.shape[0])).transpose(np.argsort(self.axes)[::-1]))
 
 
-def read_map(path: Path) -> tuple[Array, float]:
-    """A cubic map indexed `[z, y, x]`, and its pixel size, which is zero if the header has none."""
+def read_map(path: Path, cubic: bool = True) -> tuple[Array, float]:
+    """A map indexed `[z, y, x]`, and its pixel size, which is zero if the header has none."""
     file = MrcFile.open(path)
-    if len(set(file.shape)) > 1:
+    if cubic and len(set(file.shape)) > 1:
         size = " x ".join(map(str, file.shape[::-1]))
         raise InputError(f"{path} is not a cubic map: its box is {size}.")
     if not np.allclose(file.voxel_size, file.voxel_size[0], rtol=1e-3):
         size = " x ".join(f"{length:g}" for length in file.voxel_size)
         raise InputError(f"{path} is not a map with cubic voxels: they are {size} Å.")
-    if file.shape[0] > BOX_RANGE[1]:
-        raise InputError(f"{path} has a box of {file.shape[0]}, past the limit of {BOX_RANGE[1]}: downsample it.")
+    if max(file.shape) > BOX_RANGE[1]:
+        raise InputError(f"{path} has a box of {max(file.shape)}, past the limit of {BOX_RANGE[1]}: downsample it.")
     volume = file.read_all()
     if not np.isfinite(volume).all() or volume.min() == volume.max():
         raise InputError(f"{path} is empty, or holds values that are not numbers.")
     return volume, file.voxel_size[0]
 
 
-def write_mrc(path: Path, data: Array, pixel_size: float, label: str, stack: bool = False) -> None:
+def write_mrc(
+    path: Path, data: Array, pixel_size: float, label: str, stack: bool = False, origin: tuple[float, ...] = (0, 0, 0)
+) -> None:
     with mrcfile.new(path, data.astype(np.float32, copy=False), overwrite=True) as file:
         if stack:
             file.set_image_stack()
-        file.voxel_size = pixel_size
+        file.voxel_size, file.header.origin = pixel_size, origin
         file.header.label[0] = f"simplerobust: {label}".encode("ascii", "replace")[:80]

@@ -17,6 +17,7 @@ from simplerobust.formats.star import read_tables
 MICROSCOPE_COLUMNS = ["rlnVoltage", "rlnSphericalAberration", "rlnAmplitudeContrast"]
 MOST_GROUPS = 10_000
 _MOST_ZERNIKE_TERMS = 36
+_DEFOCUS = ["rlnDefocusU", "rlnDefocusV"]
 _TILT = ["rlnBeamTiltX", "rlnBeamTiltY"]
 _MAGNIFICATION = {"rlnMagMat00": 1, "rlnMagMat01": 0, "rlnMagMat10": 0, "rlnMagMat11": 1}
 _FLAGS = ["rlnCtfDataArePhaseFlipped", "rlnCtfDataAreCtfPremultiplied"]
@@ -52,9 +53,17 @@ def pixel_sizes(columns: Columns) -> Array:
     return sizes
 
 
+def has_ctf(columns: Columns) -> bool:
+    """Negative stain is often processed without one. Programs that must write the columns put zeros there."""
+    return any(columns.numbers(name, 0).any() for name in (*_DEFOCUS, "rlnPhaseShift"))
+
+
 def ctf_values(columns: Columns, pixel_size: Array) -> list[Array]:
     """The checked arguments of `ctf_coefficients`, after its first."""
-    defocus = [columns.numbers(name, low=-2000, high=300_000) for name in ("rlnDefocusU", "rlnDefocusV")]
+    if not has_ctf(columns):  # pure amplitude contrast, which is one at every frequency
+        return [np.full(len(pixel_size), value) for value in (0.0, 0.0, 0.0, 300.0, 0.0, 1.0, 0.0, 0.0, 1.0)]
+    in_focus = None if any(name in columns for name in _DEFOCUS) else 0  # of a phase plate
+    defocus = [columns.numbers(name, in_focus, low=-2000, high=300_000) for name in _DEFOCUS]
     contrast, phase_shift = columns.numbers("rlnAmplitudeContrast", low=0, high=1), columns.numbers("rlnPhaseShift", 0)
     b_factor, scale = columns.numbers("rlnCtfBfactor", 0, high=1e5), columns.numbers("rlnCtfScalefactor", 1, -100, 100)
     columns.require(b_factor > -160 * pixel_size**2, "rlnCtfBfactor is so far below zero that it would only add noise")
@@ -67,7 +76,8 @@ def ctf_values(columns: Columns, pixel_size: Array) -> list[Array]:
         raise InputError(f"{columns.path} has an rlnCtfScalefactor of zero or less for most particles: set it to 1.")
     voltage = columns.numbers("rlnVoltage", low=10, high=3000)
     aberration = columns.numbers("rlnSphericalAberration", low=-1, high=50)
-    return [*defocus, columns.numbers("rlnDefocusAngle"), voltage, aberration, contrast, phase_shift, b_factor, scale]
+    angle = columns.numbers("rlnDefocusAngle", 0 if np.array_equal(defocus[0], defocus[1]) else None)
+    return [*defocus, angle, voltage, aberration, contrast, phase_shift, b_factor, scale]
 
 
 def _zernike(path: Path, optics: pd.DataFrame, name: str) -> Array:
@@ -148,8 +158,12 @@ class OpticsGroups:
     def _numbers(self, name: str, default: float | None = None, low: float = -1e9, high: float = 1e9) -> Array:
         return self.columns.numbers(name, default, low, high)[self.member]
 
+    @property
+    def field_angstrom(self) -> float:
+        return self.box * self.pixel_size
+
     def ctf(self, values: list[Array]) -> Array:
-        return ctf_coefficients(self.box * self.pixel_size, *values)
+        return ctf_coefficients(self.field_angstrom, *values)
 
     def stretch(self) -> Array:
         """For each group, the matrix that takes a position in its images to the true one, both in Å."""
@@ -158,7 +172,7 @@ class OpticsGroups:
 
     def _gains(self, folders: list[Path]) -> Array:
         """As in RELION, groups are brought to their mean MTF, and that stays in the map."""
-        per_angstrom = np.arange(self.box // 2 + 1) / (self.box * self.pixel_size)
+        per_angstrom = np.arange(self.box // 2 + 1) / self.field_angstrom
         gains = (per_angstrom <= 0.50005 / self.pixel_sizes[:, None]).astype(float)
         names = self.table.get("rlnMtfFileName", pd.Series(dtype=str))
         if names.nunique() > 1:
@@ -184,7 +198,8 @@ class OpticsGroups:
         resampled = (self.boxes != self.box) | (np.abs(stretch - np.eye(2)).max(axis=(1, 2)) > 1e-4)
         odd, even = (_zernike(path, self.table, name) for name in ("rlnOddZernike", "rlnEvenZernike"))
         tilt = np.column_stack([self._numbers(name, 0, -100, 100) for name in _TILT])
-        odd[:, :5] += beam_tilt_terms(tilt, self._numbers("rlnVoltage"), self._numbers("rlnSphericalAberration"))
+        if tilt.any():
+            odd[:, :5] += beam_tilt_terms(tilt, self._numbers("rlnVoltage"), self._numbers("rlnSphericalAberration"))
         flipped, premultiplied = (self._numbers(name, 0, 0, 1) > 0 for name in _FLAGS)
         gains = self._gains(folders)
         return Optics(

@@ -12,9 +12,10 @@ from simplerobust.core.particles import Particles, Poses
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.cryosparc import is_cs, read_cs_tables
+from simplerobust.formats.half_sets import FEWEST_PARTICLES, half_sets, molecules
 from simplerobust.formats.mrc import BOX_RANGE
 from simplerobust.formats.optics_groups import MICROSCOPE_COLUMNS as MICROSCOPE_COLUMNS
-from simplerobust.formats.optics_groups import OpticsGroups, ctf_values, pixel_sizes, refuse_unmodelled
+from simplerobust.formats.optics_groups import OpticsGroups, ctf_values, has_ctf, pixel_sizes, refuse_unmodelled
 from simplerobust.formats.particle_tables import Columns, star_particle_tables
 from simplerobust.formats.stacks import Stacks, search_folders
 from simplerobust.formats.star import write_tables
@@ -22,9 +23,13 @@ from simplerobust.formats.star import write_tables
 ANGLES = ["rlnAngleRot", "rlnAngleTilt", "rlnAnglePsi"]
 SHIFTS = ["rlnOriginXAngst", "rlnOriginYAngst"]
 _PIXEL_SHIFTS = ["rlnOriginX", "rlnOriginY"]
-_PICK = ["rlnMicrographName", "rlnCoordinateX", "rlnCoordinateY"]
-_MOST_SUBUNITS = 60  # images that symmetry expansion and subtraction make of one pick
-FEWEST_PARTICLES = 4
+# RELION's figures of how well each image fitted at its pose, which new poses outdate.
+_OF_THE_POSE = [
+    "rlnMaxValueProbDistribution",
+    "rlnLogLikeliContribution",
+    "rlnNormCorrection",
+    "rlnNrOfSignificantSamples",
+]
 
 
 @dataclass
@@ -39,6 +44,8 @@ class ParticleFile:
     notes: list[str]
     shift_units: Array  # (groups, 2, 2): takes a shift in the map's pixels to the file's Å
     passthrough: list[Path]  # the files that completed a .cs file
+    centres: Array | None  # (n, 2): without `poses`, the shifts that a 2D classification found, in pixels
+    has_ctf: bool
 
     def expanded(self, poses: Poses, operators: Array) -> ParticleFile:
         """A copy of each particle at every symmetry mate of its pose, all in the particle's own half set."""
@@ -52,17 +59,18 @@ class ParticleFile:
     def write(self, path: Path, poses: Poses | None = None, rows: Array | None = None) -> None:
         """Write the input's columns, with new poses if given, pointing at the original stacks."""
         chosen = np.s_[:] if rows is None else rows
-        changed = {}
+        changed, table = {}, self.table.iloc[chosen]
         if poses is not None:
             shifts = _times(self.shift_units[self.particles.optics_group[chosen]], poses.shifts[chosen])
             values = np.c_[_in_batches(to_euler, poses.rotations)[chosen], shifts].round(5)
             changed = dict(zip(ANGLES + SHIFTS, values.T, strict=True))
+            table = table.drop(columns=_OF_THE_POSE, errors="ignore")
         # Inside a project that is run from its root, names stay as the project's other files have them.
         # So they do beside stacks that were written with the file, and will move with it.
         root, folder = self.stacks.root and self.stacks.root.resolve(), path.resolve().parent
         if root != folder and not (root == Path.cwd() and folder.is_relative_to(Path.cwd())):
             changed["rlnImageName"] = self.stacks.absolute_names(self.particles.ids[chosen]).array
-        write_tables(path, {"optics": self.optics, "particles": self.table.iloc[chosen].assign(**changed)})
+        write_tables(path, {"optics": self.optics, "particles": table.assign(**changed)})
 
 
 def _in_batches(convert: Callable[[Array], Array], rows: Array) -> Array:
@@ -86,39 +94,6 @@ def _rotations(columns: Columns) -> Array | None:
     if not any(columns.numbers(name, 0).any() for name in ANGLES[:2]):
         return None
     return _in_batches(from_euler, np.column_stack([columns.numbers(name) for name in ANGLES]))
-
-
-def _molecules(columns: Columns, image: Array) -> Array:
-    """A number for each particle that is shared by copies of its image, and by other images of the same pick."""
-    # Simulated and converted files may make up one place, or a few, for all their particles.
-    if not all(name in columns.table for name in _PICK) or columns.table["rlnCoordinateX"].nunique() < 3:
-        return image
-    picks = columns.table[_PICK].assign(image=image).groupby(_PICK, sort=False, dropna=False)["image"]
-    if picks.nunique().max() > min(_MOST_SUBUNITS, len(image) / 4):
-        return image
-    return np.unique(picks.transform("min").groupby(image).transform("min"), return_inverse=True)[1]
-
-
-def _half_sets(columns: Columns, image: Array, posed: bool, notes: list[str]) -> Array:
-    """1 or 2 for each particle. Copies of one particle always share a half."""
-    given, molecule = columns.numbers("rlnRandomSubset", 0), _molecules(columns, image)
-    counts = [np.count_nonzero(given == number) for number in (1, 2)]
-    if sum(counts) == len(given) and min(counts) >= FEWEST_PARTICLES // 2:
-        cure = "which would inflate the resolution; remove the duplicates, or the column rlnRandomSubset"
-        columns.require((given == 1) | ~np.isin(image, image[given == 1]), f"its image is in both half sets, {cure}")
-        twice = (given == 2) & np.isin(molecule, molecule[given == 1])
-        if twice.mean() > 0.01:  # fewer may be chance, where micrographs of two sessions share their names
-            columns.require(~twice, f"its micrograph and coordinates are in both half sets, {cure}")
-        elif twice.any():
-            notes.append(f"{twice.sum()} particles have the micrograph and coordinates of one in the other half set.")
-        return given.astype(int)
-    if molecule.max() + 1 < FEWEST_PARTICLES:
-        raise InputError(f"{columns.path} repeats too few images; two half sets need at least {FEWEST_PARTICLES}.")
-    notes.append(
-        "The input has no complete half sets (rlnRandomSubset), so the particles were split at random."
-        + " Its poses were not found in these halves, so the resolution may be optimistic." * posed
-    )
-    return (np.random.default_rng(0).permutation(molecule.max() + 1) % 2 + 1)[molecule]
 
 
 def _checked_boxes(columns: Columns, stacks: Stacks) -> Array:
@@ -173,16 +148,18 @@ def read_particles(path: Path, data_folder: Path | None = None, phase_flipped: b
     boxes = _checked_boxes(columns, stacks)
     groups = OpticsGroups.find(columns, boxes, sizes)
     optics = groups.optics([*filter(None, [stacks.root, data_folder]), *search_folders(path)])
-    ids, image = np.arange(len(table)), stacks.identities()
+    ids, image = np.arange(len(table)), molecules(columns, stacks.identities(), shifts, sizes, groups.field_angstrom)
     particles = Particles(stacks.read, ids, groups.box, groups.pixel_size, groups.ctf(ctf), groups.group, image, optics)
+    particles.micrograph = pd.factorize(table.get("rlnMicrographName", stacks.file_index))[0].astype(np.int32)
     notes = [f"Fields that {path.name} lacks were read from {other.name}." for other in passthrough]
     notes += _grid_notes(groups, stacks)
-    half = _half_sets(columns, image, rotations is not None, notes)
+    half = half_sets(columns, image, rotations is not None, notes)
 
     added = {"rlnOpticsGroup": groups.table["rlnOpticsGroup"].to_numpy()[groups.group], "rlnRandomSubset": half}
     if shifts is not None and SHIFTS[0] not in table:
         added |= dict(zip(SHIFTS, shifts.T.round(6), strict=True))
     to_pixels, poses = groups.stretch() / groups.pixel_size, None
+    centres = None if shifts is None or rotations is not None else _times(to_pixels[groups.group], shifts)
     if rotations is not None:
         shifts = np.zeros((len(table), 2)) if shifts is None else shifts
         columns.require(np.abs(shifts).max(axis=1) <= boxes * sizes, "its shift is larger than its box; remove it")
@@ -190,4 +167,5 @@ def read_particles(path: Path, data_folder: Path | None = None, phase_flipped: b
     table = table.assign(**added).drop(columns=_PIXEL_SHIFTS, errors="ignore")
     halves = [np.flatnonzero(half == number) for number in (1, 2)]
     units = np.linalg.inv(to_pixels)
-    return ParticleFile(path, groups.table, table, stacks, particles, poses, halves, notes, units, passthrough)
+    rest = notes, units, passthrough, centres, has_ctf(columns)
+    return ParticleFile(path, groups.table, table, stacks, particles, poses, halves, *rest)

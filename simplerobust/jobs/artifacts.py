@@ -122,7 +122,7 @@ def write_artifacts(
     halves: list[dict[str, Any]] = [{}, {}]
     for half, test in zip(halves, state.tests, strict=False):
         half |= {"modes": test.kept.sum(), "mode_strength": test.strength.round(3)}
-        half |= {"mode_significance": test.significance.round(2)}
+        half |= {"mode_significance": test.significance.round(2), "nuisances": list(test.nuisances)}
     for half, landscape in zip(halves, state.landscapes, strict=False):
         half |= _half_summary(landscape, field_angstrom)
     summary = {

@@ -8,6 +8,7 @@ from simplerobust.core.progress import Progress
 from simplerobust.core.refine.assembly import Assembly
 from simplerobust.core.refine.reconstruct import standard_halves
 from simplerobust.errors import InputError
+from simplerobust.jobs.audit import audit_images
 from simplerobust.jobs.compute.budget import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs
 from simplerobust.jobs.maps import StandardMap
@@ -40,6 +41,7 @@ def dominant(settings: DominantSettings, progress: Progress | None = None) -> di
         maps = standard_halves(halves, inputs.group, run.workers)
         search.record(0, find_dominant_state(halves, maps, inputs.diameter, inputs.group, search.options, run.workers))
         recipe = standard_map.recipe(maps, inputs.diameter)
+        audit_images(run, inputs, halves, maps, recipe.diameter)
 
         def write_standard() -> Assembly:
             inputs.file.write(run.staging / "particles.star")

@@ -14,7 +14,8 @@ from simplerobust.core.types import Array
 from simplerobust.errors import InputError
 from simplerobust.formats.mrc import read_map
 from simplerobust.formats.particles import ParticleFile, read_particles
-from simplerobust.jobs.conventions import centre_odd_boxes, level_groups, placed_group
+from simplerobust.jobs.conventions import centre_odd_boxes, placed_group
+from simplerobust.jobs.levels import level_images
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.settings import ReconstructSettings
 
@@ -77,7 +78,7 @@ def read_inputs(settings: ReconstructSettings, run: Run) -> Inputs:
         )
     for note in file.notes:
         run.note(note)
-    level_groups(file, settings.protein, run.note)
+    level_images(file, settings.protein, run.workers, run.note)
     centre_odd_boxes(file, group, run.workers, run.note)
     group = placed_group(file, group, run.workers, run.note)
     run.summary |= {

@@ -12,6 +12,7 @@ from simplerobust.core.refine.assembly import Assembly, Recipe, assemble
 from simplerobust.core.refine.directional import CELLS
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
+from simplerobust.formats.mask_files import is_placed, placed_mask
 from simplerobust.formats.mrc import write_mrc
 from simplerobust.jobs.inputs import Inputs, read_volume
 from simplerobust.jobs.run import Run
@@ -20,13 +21,17 @@ from simplerobust.jobs.settings import ReconstructSettings
 MODEL_SELECTED = "dominant state, model-selected"
 
 
-def read_mask(path: Path, particles: Particles, run: Run) -> Array:
+def read_mask(path: Path, particles: Particles, settings: ReconstructSettings, run: Run) -> Array:
     """A user's mask, on the particles' grid."""
-    mask, field_ratio = read_volume(path, particles, run)
-    resized = masks.resized(mask, particles.box, field_ratio)
+    if is_placed(path):
+        mask = resized = placed_mask(path, particles.box, particles.pixel_size, getattr(settings, "reference", None))
+        run.note(f"{path.name} was placed by the origin in its header.")
+    else:
+        mask, field_ratio = read_volume(path, particles, run)
+        resized = masks.resized(mask, particles.box, field_ratio)
     if mask.min() < -0.05 or mask.max() > 1.05 or resized.max() < 0.5:
         raise InputError(f"{path} is not a mask: it must run from 0 to 1, inside the particles' box.")
-    return resized
+    return np.clip(resized, 0, 1)
 
 
 def _figures(assembly: Assembly) -> dict[str, Any]:
@@ -82,7 +87,8 @@ class StandardMap:
 
     def __init__(self, run: Run, inputs: Inputs, settings: ReconstructSettings) -> None:
         self.run, self.inputs, self.bfactor = run, inputs, settings.bfactor
-        self.mask = read_mask(settings.solvent_mask, inputs.file.particles, run) if settings.solvent_mask else None
+        path = settings.solvent_mask
+        self.mask = read_mask(path, inputs.file.particles, settings, run) if path else None
         if self.mask is not None and self.mask[:: len(self.mask) - 1, 0, 0].min() > self.mask.mean():
             raise InputError(f"{settings.solvent_mask} is inverted: a mask is 1 on the molecule and 0 in the solvent.")
 

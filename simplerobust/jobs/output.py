@@ -8,6 +8,7 @@ in the folder completes it.
 import errno
 import fcntl
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -16,13 +17,28 @@ from pathlib import Path
 from simplerobust.core.progress import Progress
 from simplerobust.errors import InputError
 from simplerobust.formats.atomic import flush_to_disk
-from simplerobust.summary import SUMMARY, read_summary
+from simplerobust.summary import REPORT, SUMMARY, read_summary
 
 STAGING = ".running"
 UNFINISHED = "unfinished_run"
 CHECKPOINT = "checkpoint.npz"
 _FINISHED = ".finished"
 _LOCK = ".lock"
+_MAPS = r"(half[12]|mask|map(_sharpened|_local_filtered|_local_resolution)?)\.mrc"
+_OF_STATES = r"(dominant|state\d+|flex_dominant_iter\d+|mode\d+)(_\w+)?\.(mrc|star|txt)|modes\.cxc"
+_STATES = rf"{_MAPS}|{_OF_STATES}|particles\.star|{UNFINISHED}"
+_CLASSES = r"(selected|rejected)_.*|classes\.csv|cavgs_quality_.*"
+# What each job may write besides its summary and report. `_move_into_place` catches what this would miss.
+_RESULTS = {
+    "reconstruct": _MAPS,
+    "dominant": _STATES,
+    "refine": _STATES,
+    "demo": rf"{_STATES}|simulated\..*|(reference|truth)\.mrc",
+    "cavg apply": _CLASSES,
+    "cavg analyze": _CLASSES,
+    "cavg learn": r"model\.txt|cavgs_quality_learn_report\.txt",
+    "cavg promote": r"builtin\.patch|builtin_simple\.f90|replaced_model\.txt",
+}
 
 
 def has_checkpoint(output: Path) -> bool:
@@ -49,6 +65,17 @@ def refuse_earlier_run(output: Path) -> None:
         raise InputError(f"{output} holds an unfinished run: --resume continues it, and --overwrite discards it.")
     if any(not path.name.startswith(".") for path in output.iterdir()):
         raise InputError(f"{output} is not empty: choose another --output, or pass --overwrite.")
+
+
+def refuse_foreign_files(output: Path, job: str) -> None:
+    """Only what a run wrote, by its own account, may be replaced."""
+    own = _earlier_files(output) + [output / UNFINISHED] * has_checkpoint(output)
+    for path in sorted(output.iterdir()):
+        if (path.name in (SUMMARY, REPORT) or re.fullmatch(_RESULTS[job], path.name)) and path not in own:
+            raise InputError(
+                f"{path} is not from an earlier run here, and a result could replace it: "
+                "move it, or choose another --output."
+            )
 
 
 def require_disk(output: Path, size: float) -> None:
@@ -116,7 +143,8 @@ def publish(staging: Path, output: Path) -> None:
 def _earlier_files(output: Path) -> list[Path]:
     """What an earlier run wrote here, by its own account."""
     try:
-        names = set(read_summary(output)["files"])
+        summary = read_summary(output)
+        names = set(summary["files"]) if summary["format_version"] and summary["job"] else set()
     except OSError, ValueError, KeyError, TypeError:
         return []
     return [path for path in output.iterdir() if path.name in names and path.is_file()]
@@ -126,6 +154,13 @@ def _move_into_place(output: Path) -> None:
     """The old summary leaves last and the new one arrives last, so files of two runs are never mixed."""
     finished = output / _FINISHED
     if (finished / SUMMARY).exists():
+        own = _earlier_files(output)
+        for path in staged_files(finished):
+            if (there := output / path.name) not in own and there.exists(follow_symlinks=False):
+                raise InputError(
+                    f"{there} is not from an earlier run here, so the results wait in {finished}: "
+                    "move that file, and run the same command with --resume."
+                )
         for path in sorted(_earlier_files(output), key=lambda path: path.name == SUMMARY):
             path.unlink()
         discard_checkpoint(output)

@@ -4,7 +4,9 @@ from typing import Any
 
 from simplerobust.core.progress import Progress
 from simplerobust.core.refine.reconstruct import standard_halves
+from simplerobust.jobs.audit import audit_images
 from simplerobust.jobs.compute.budget import Budget
+from simplerobust.jobs.compute.caching import check_images
 from simplerobust.jobs.inputs import read_inputs
 from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.run_3d import running_3d
@@ -16,7 +18,11 @@ def reconstruct(settings: ReconstructSettings, progress: Progress | None = None)
         inputs = read_inputs(settings, run)
         standard_map = StandardMap(run, inputs, settings)
         Budget.planned(run, settings, inputs.file)
-        halves = standard_halves(inputs.posed(run), inputs.group, run.workers)
+        halves = inputs.posed(run)
+        check_images(inputs.halves, run.workers)
+        maps = standard_halves(halves, inputs.group, run.workers)
+        recipe = standard_map.recipe(maps, inputs.diameter)
+        audit_images(run, inputs, halves, maps, recipe.diameter)
         run.workers.progress.stage("Assembling the map")
-        standard_map.write(halves, standard_map.recipe(halves, inputs.diameter), inputs.poses())
+        standard_map.write(maps, recipe, inputs.poses())
     return run.summary

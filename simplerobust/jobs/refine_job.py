@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from simplerobust.core.checks.extent import is_mirrored
 from simplerobust.core.imaging import masks
 from simplerobust.core.imaging.volumes import resampled
 from simplerobust.core.particles import Particles, Poses
@@ -16,14 +17,17 @@ from simplerobust.core.refine.references import (
     handed_part,
     has_symmetry,
     poses_fit,
+    rough_map,
     starting_references,
 )
 from simplerobust.core.refine.schedule import Refinement, RobustPlan
 from simplerobust.core.types import Array
 from simplerobust.errors import InputError
+from simplerobust.jobs.audit import audit_images, audit_reference, record
 from simplerobust.jobs.compute.budget import Budget
 from simplerobust.jobs.inputs import Inputs, read_inputs, read_volume
 from simplerobust.jobs.maps import MODEL_SELECTED, StandardMap, write_assembly
+from simplerobust.jobs.migration import in_todays_halves
 from simplerobust.jobs.resume import Checkpoints
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.run_3d import running_3d
@@ -46,12 +50,17 @@ def _starting_poses(
 ) -> Poses | None:
     if settings.search != "auto":
         return inputs.poses() if settings.search == "local" else None
-    if inputs.file.poses is not None and not poses_fit(
-        inputs.posed(run)[0], reference, diameter, inputs.group, run.workers
-    ):
-        run.note("The input's poses do not fit the reference, so the search is global.")
+    if (poses := inputs.file.poses) is None:
         return None
-    return inputs.file.poses
+    rough = rough_map(inputs.posed(run)[0], diameter, inputs.group, run.workers)
+    if is_mirrored(rough, reference):
+        record(run, "mirrored_reference")
+        run.note("The reference is the mirror image of the map that the input's poses give, so the search is global.")
+    elif not poses_fit(rough, reference, diameter):
+        run.note("The input's poses do not fit the reference, so the search is global.")
+    else:
+        return poses
+    return None
 
 
 def _plan(settings: RefineSettings, search: Search) -> RobustPlan | None:
@@ -92,8 +101,11 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     hand = None if poses else handed_part(reference, diameter)
     refinement = Refinement(halves, references, hand, plan, search.record, settings.max_rounds, workers)
     if checkpoints.state:
-        refinement.restore(checkpoints.state)
+        refinement.restore(in_todays_halves(checkpoints.state, file))
         run.note(f"Resumed from a checkpoint in round {len(refinement.rounds) + 1}.")
+    elif poses is None:
+        given = [None if file.centres is None else file.centres[rows] for rows in file.halves]
+        workers.both(HalfSet.centre, halves, references.volumes, given)
     refinement.run(checkpoints.save if resumable else lambda state: None)
     if not refinement.converged:
         run.note(f"The refinement had not converged after {settings.max_rounds} rounds (--max-rounds).")
@@ -105,6 +117,9 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
     recipe = standard_map.recipe(refinement.standard, diameter, shared_shell)
     run.summary |= {"converged": refinement.converged, "rounds": [asdict(entry) for entry in refinement.rounds]}
     run.summary |= {"aligned": refinement.is_aligned, "decided_share": round(refinement.decided_share, 3)}
+
+    audit_images(run, inputs, refinement.posed, refinement.standard, diameter)
+    audit_reference(run, refinement.standard, reference, shell, guided=hand is not None)
 
     def write_standard() -> Assembly:
         file.write(run.staging / "particles.star", poses)

@@ -19,6 +19,7 @@ from simplerobust.jobs.output import (
     has_checkpoint,
     publish,
     refuse_earlier_run,
+    refuse_foreign_files,
     refuse_inputs_in,
     staged_files,
 )
@@ -86,11 +87,12 @@ def running(
     """The job sets the summary's `verdict`: its result as lines of plain words. It may add a `table`, header first."""
     output, progress = settings.output, progress or Progress()
     refuse_inputs_in(output, _given_paths(settings))
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = os.process_cpu_count() or 1
     with _explaining_stops(output, progress), claimed(output, progress) as staging:
         resuming = getattr(settings, "resume", False) and (has_checkpoint(output) or (output / SUMMARY).is_file())
         if not (settings.overwrite or resuming):
             refuse_earlier_run(output)
+        refuse_foreign_files(output, job)
         with start(settings.threads or cores, progress) as workers:
             run = Run(output, staging, workers)
             run.summary = {"format_version": FORMAT_VERSION, "version": __version__, "job": job, "notes": []}

@@ -24,6 +24,7 @@ from simplerobust.jobs.maps import MODEL_SELECTED, read_mask, view_counts, write
 from simplerobust.jobs.run import Run
 from simplerobust.jobs.series import write_series
 from simplerobust.jobs.settings import FlexSettings
+from simplerobust.jobs.sources import shares_by_source
 
 _BASIN_CELLS = 6, 12
 
@@ -33,7 +34,7 @@ def _options(settings: FlexSettings, inputs: Inputs, run: Run) -> FlexOptions:
     if baseline and len(particles) > MOST_PARTICLES:
         raise InputError(f"--embedding pixel_graph takes at most {MOST_PARTICLES} particles, not {len(particles)}.")
     if settings.focus_mask:
-        focus = read_mask(settings.focus_mask, particles, run)
+        focus = read_mask(settings.focus_mask, particles, settings, run)
     values: dict[str, Any] = asdict(settings) | {"focus": focus, "k_nn": settings.k_nn or (100 if baseline else 30)}
     return FlexOptions(**{field.name: values[field.name] for field in fields(FlexOptions)})
 
@@ -84,7 +85,7 @@ class Search:
         else:
             pair = state.landscapes[0].basins.selected, state.landscapes[1].basins.selected
             rows, label, own = self._rows(pair), MODEL_SELECTED, self._prevalence(pair)
-            rivals = [self._prevalence(other).share_interval[1] for other in state.matches if other != pair]
+            rivals = [self._prevalence(other).share_interval[1] for other in state.census.states if other != pair]
             shares = asdict(own) | {"clear_lead": own.share_interval[0] > max(rivals, default=0)}
 
         def assemble_dominant() -> Assembly | None:
@@ -95,13 +96,29 @@ class Search:
         run.workers.progress.stage("Assembling the maps")
         standard, dominant = run.workers.together(write_standard, assemble_dominant)
         run.summary |= {key: self.found.pop(key) for key in ("status", "fallback_reason")}
+        run.summary |= {"state_count": state.census.state_count, "junk_share": round(state.census.junk_share, 4)}
         maps = write_assembly(run, dominant or standard, "dominant", "dominant_", label)
-        run.summary["dominant"] = {"label": label, "particles": len(rows)} | shares | self.found | maps
+        run.summary["dominant"] = {"label": label, "particles": len(rows)} | shares | self._census() | self.found | maps
         if self.settings.all_basins:
             run.summary["states"] = self._write_states(halves, standard, poses)
-        if self.settings.mode_series:
+        if self.settings.mode_series and not state.only_junk:
             write_series(run, state.landscapes, file.particles, self.settings.mode_series)
         return dominant
+
+    def _census(self) -> dict[str, Any]:
+        state, file = self.state, self.inputs.file
+        single = all(len(half.basins.notable) == 1 for half in state.landscapes)
+        found: dict[str, Any] = {
+            "only_junk": state.only_junk,
+            "broad": not (state.fallback or state.only_junk) and single,
+        }
+        found["turned_share"] = round(sum(map(np.count_nonzero, state.census.turned)) / len(file.table), 3)
+        if pairs := [(0, 0)] if state.only_junk else state.census.states:
+            numbers = np.full(len(file.table), len(pairs))
+            for number, pair in enumerate(pairs):
+                numbers[self._rows(pair)] = number
+            found["shares_by"] = shares_by_source(file, numbers, len(pairs))
+        return found
 
     def _count_views(self, halves: list[PosedHalf]) -> None:
         for row in self.found["basins"]:

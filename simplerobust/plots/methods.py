@@ -33,6 +33,11 @@ def _states(summary: dict[str, Any]) -> str:
     text += ", after symmetry expansion" * bool(settings.get("symmetry_expand"))
     if summary["status"] == "fallback":
         return f"{text}; no dominant state was separated, and the map is of all particles."
+    if dominant["only_junk"]:
+        return (
+            f"{text}; one state was found. {summary['junk_share']:.0%} of the picks, which the map did not explain, "
+            f"were left out as junk, and {dominant['particles']} particles remained. This map is model-selected."
+        )
     low, high = dominant["share_interval"]
     weighed = " with all views weighed equally" * settings.get("view_balance", True)
     fit = (
@@ -76,8 +81,6 @@ def _maps(summary: dict[str, Any]) -> str:
 
 def methods(summary: dict[str, Any]) -> str:
     parts = [_poses(summary), *([_states(summary)] if "status" in summary else []), _maps(summary)]
-    if not summary["independent"]:
-        parts.append("The halves agreed no better than their common reference forces, so these figures may be noise.")
-    elif not summary.get("aligned", True):
-        parts.append("Most particles had no clearly best pose, so these figures may be too good.")
+    if not summary["trusted"]:
+        parts.insert(0, "This run failed its checks, and what follows must not be published.")
     return " ".join(parts)

@@ -25,7 +25,8 @@ def _surface(density: Array, level: float) -> tuple[Array, Array]:
     first = np.maximum((density > level).argmax(axis=0), 1)
     rows, columns = np.indices(first.shape)
     before, after = density[first - 1, rows, columns], density[first, rows, columns]
-    depth = np.where(after > level, first - (after - level) / np.maximum(after - before, 1e-30), np.nan)
+    rise = np.where((before <= level) & (after > level), after - before, np.inf)
+    depth = np.where(after > level, first - (after - level) / rise, np.nan)
     points = np.array([np.nan_to_num(depth), rows, columns])
     sample = partial(ndimage.map_coordinates, density, order=1)
     normal = np.array([sample(points + step) - sample(points - step) for step in np.eye(3)[..., None, None]])

@@ -11,6 +11,7 @@ from simplerobust.plots.basin_views import basin_views
 from simplerobust.plots.folder import RunFolder
 from simplerobust.plots.methods import span
 from simplerobust.plots.page import write_page
+from simplerobust.plots.shares import shares_by_source
 
 
 def figures(run: RunFolder) -> dict[str, Callable[[], Figure]]:
@@ -19,6 +20,7 @@ def figures(run: RunFolder) -> dict[str, Callable[[], Figure]]:
         ("Maps", maps.slices, True),
         ("States", states.basins, run.basins),
         ("Views of each state", basin_views, run.basins),
+        ("States by source", shares_by_source, "shares_by" in run.summary.get("dominant", {})),
         ("Resolution and views", maps.fsc_and_views, True),
         ("Local resolution", quality.local_resolution, True),
         ("Sharpening and directions", quality.guinier_and_directions, True),

@@ -5,8 +5,8 @@ from matplotlib.figure import Figure
 
 from simplerobust.plots.folder import DOMINANT, RunFolder
 
-_OTHERS = ["#0072b2", "#009e73", "#cc79a7", "#e6c700", "#56b4e9", "#8c6d31", "#7570b3"]
-_JUNK = "#aaaaaa"
+OTHERS = ["#0072b2", "#009e73", "#cc79a7", "#e6c700", "#56b4e9", "#8c6d31", "#7570b3"]
+JUNK = "#aaaaaa"
 _MOST_DRAWN = 8
 
 
@@ -21,8 +21,8 @@ def basins(run: RunFolder) -> Figure:
             (row for row in run.basins if row["half"] == half), key=lambda row: (not row["selected"], -row["view_mass"])
         )
         rows = rows[:_MOST_DRAWN]
-        others = iter(_OTHERS)
-        colours = [DOMINANT if row["selected"] else next(others) if row["basin"] else _JUNK for row in rows]
+        others = iter(OTHERS)
+        colours = [DOMINANT if row["selected"] else next(others) if row["basin"] else JUNK for row in rows]
         names = [f"basin {row['basin']}" if row["basin"] else "junk" for row in rows]
         limits = np.quantile(table["raw_z1"], [0.002, 0.998])
         if "raw_z2" in table and table["raw_z2"].notna().all():
@@ -35,7 +35,11 @@ def basins(run: RunFolder) -> Figure:
             groups = [table["raw_z1"][table["basin"] == row["basin"]] for row in rows]
             landscape.hist(groups, 60, range=limits, stacked=True, histtype="stepfilled", color=colours)
             landscape.set(ylabel="Particles")
-        landscape.set(xlim=1.1 * limits, xlabel="Mode 1", title=f"Half {half}: particles")
+        landscape.set(
+            xlim=limits + 0.05 * np.ptp(limits) * np.array([-1, 1]),
+            xlabel="Contrast" if run.summary["dominant"].get("only_junk") else "Mode 1",
+            title=f"Half {half}: particles",
+        )
         places = np.arange(len(rows))
         masses.bar(
             places - 0.2,

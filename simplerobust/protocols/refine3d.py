@@ -30,7 +30,7 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
 
     The standard volume comes from all particles. The dominant volume is model-selected: say so when you publish it.
     If the half sets do not find the same dominant state, the dominant outputs hold the standard map and all
-    particles, and the summary begins with the reason.
+    particles. The summary says so, and begins with any reason not to trust the maps.
     """
 
     _label = "dominant-state refinement"
@@ -59,7 +59,7 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
             pointerClass="SetOfParticles",
             label="Input particles",
             important=True,
-            help="Particles with CTF values. Their half sets and 3D poses are used if they have any. "
+            help="Their CTF values, half sets, and 2D shifts or 3D poses are used if they have any. "
             "Disabled particles are left out.",
         )
         form.addParam(
@@ -116,8 +116,6 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         if not particles.getSamplingRate():
             raise InputError("The particles have no sampling rate.")
         first, field = particles.getFirstItem(), particles.getXDim() * particles.getSamplingRate()
-        if not first.hasCTF():
-            raise InputError("The particles have no CTF values: extract them with their CTFs, or assign these.")
         if particles.isAmplitudeCorrected():
             raise InputError("The particles' amplitudes were corrected for the CTF: use the uncorrected ones.")
         if particles.hasAlignmentProj() and not first.hasTransform():
@@ -142,9 +140,8 @@ class FlexDominantRefine3D(JobProtocol, ProtRefine3D):
         self._publish(**map_outputs(run), **particle_outputs(self, run, source, results))
 
     def _summary(self) -> list[str]:
-        summary = self.getJobSummary() or {}
-        fallback = ["*FALLBACK: the dominant outputs hold the standard map and all particles.*"]
-        return fallback * (summary.get("status") == "fallback") + super()._summary()
+        first, *rest = super()._summary()
+        return [first if (self.getJobSummary() or {}).get("trusted", True) else f"*{first}*", *rest]
 
     def _citations(self) -> list[str]:
         return ["Scheres2012", "Chen2013", "Bovy2011"]

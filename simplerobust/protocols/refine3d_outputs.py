@@ -77,7 +77,7 @@ def particle_outputs(protocol: EMProtocol, run: Run, source: Any, results: Path)
     if dominant:
         outputs["outputParticlesDominant"] = empty("_dominant", dominant["label"])
     states, members = _state_outputs(protocol, run, everything)
-    for particle in updated_particles(source, results):
+    for particle in updated_particles(source, results, run.summary["job"] == "refine"):
         everything.append(particle)
         if dominant and particle._flex_dominant.get():
             outputs["outputParticlesDominant"].append(particle)

@@ -11,6 +11,7 @@ from simplerobust.core.flex.views import ViewWeights
 from simplerobust.core.types import Array
 
 TOLERANCE = 1e-9  # densities that differ by less than this share are equal
+RAREST = 0.025  # a smaller basin is what the junk test missed, or a few wrong poses
 SADDLE = 0.5  # basins merge when their saddle is above this share of the lower peak
 
 
@@ -97,6 +98,11 @@ class Basins:
     @cached_property
     def view_mass(self) -> Array:
         return self._mass(self.view_weights)
+
+    @property
+    def notable(self) -> Array:
+        """The basins that are large enough to be a state."""
+        return np.flatnonzero(self.raw_mass >= min(RAREST * len(self.density), self.raw_mass[self.selected]))
 
     @cached_property
     def choice(self) -> tuple[int, str]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from simplerobust.core.flex.basins import Basins, graph_basins, population_basins
 from simplerobust.core.flex.graph import Graph, nearest_neighbour_graph
-from simplerobust.core.flex.junk import FAINT_IN_STATE, FAINT_OVERALL, junk_probability
+from simplerobust.core.flex.junk import Brightness, judge_brightness
 from simplerobust.core.flex.landscape import Deformation, Landscape
 from simplerobust.core.flex.lowrank import LowRank
 from simplerobust.core.flex.options import FlexOptions
@@ -24,11 +24,12 @@ _SEARCH = ((4, 1), (4, 0))  # rounds of EM, and how many modes may then go on wi
 _MOST_FITTED = 30000  # particles in a round of EM; all of them get coordinates
 _HELD_OUT = 0.15
 _FEWEST_HELD_OUT = 100
-_NOTICEABLE_JUNK = 0.01
+_SEPARATED = 600
 SIGNIFICANCE = 4.0  # deviations
 LEAST_STRENGTH = 0.3  # a mode weaker than this in a single image cannot separate states
-# Pose errors make modes of their own, which hold up to about a sixth of `LowRank.pose_residue`.
-_POSE_ERROR_SHARE = 0.5
+# Pose errors make modes of their own, which hold up to about a sixth of `LowRank.pose_residue`. They also
+# blur two states into one broad one, which is no evidence of a motion.
+_POSE_ERROR_SHARE = 0.68
 _MOTION_STRENGTH = 1.0
 
 
@@ -38,10 +39,16 @@ class ModeTest:
 
     strength: Array
     significance: Array
+    nuisances: tuple[str, ...] = ()  # the kinds of those among the kept modes, or their combinations
+    strongest: float = 0.0  # of the others
 
     @property
     def kept(self) -> Array:
         return (self.significance > SIGNIFICANCE) & (self.strength > LEAST_STRENGTH)
+
+    @property
+    def shows_change(self) -> bool:
+        return self.strongest > LEAST_STRENGTH
 
 
 def visits(count: int) -> int:
@@ -72,7 +79,11 @@ def find_modes(model: LowRank, options: FlexOptions) -> ModeTest:
             : spare if test.kept.any() else 2 * spare
         ]
         model.keep(test.kept | np.isin(np.arange(len(test.kept)), hopeful))
-    return test
+    if not test.kept.any():
+        return test
+    separation = model.separate(np.sort(order[held][:_SEPARATED]))
+    others = separation.strengths[0, ~separation.is_nuisance] if separation.kinds else test.strength
+    return replace(test, nuisances=tuple(separation.kinds), strongest=float(others.max(initial=0)))
 
 
 def _states(
@@ -88,27 +99,39 @@ def _states(
     return posterior, graph, replace(basins, basin_of=basin_of, probability=probability)
 
 
-def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
+def judge(model: LowRank, contrasts: Evidence) -> Brightness:
+    return judge_brightness(contrasts, model.half, model.diameter, model.group, model.workers)
+
+
+def _strength(evidence: Evidence, weights: Array) -> float:
+    """The largest variance beyond the noise's, which is about one."""
+    scatter = np.atleast_2d(np.cov(evidence.score.T, aweights=weights + 1e-9))
+    return float(max(np.linalg.eigvalsh(scatter - np.average(evidence.information, 0, weights + 1e-9))[-1], 1e-9))
+
+
+def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> tuple[Landscape, Brightness]:
     """From at least one mode to basins."""
     rows = spread_rows(len(model.particles), _MOST_FITTED)
-    is_motion = bool(test.strength.max() > max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue))
+    least_motion = max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue)
     if options.flex_resolution is None and model.edge_share() > 0.1:
         model.set_radius(_shell(model, options, _FINEST_WAVES))
     model.improve(rows)
-    evidence, contrast = model.cross_fitted(rows)
-    evidence, scale = in_noise_units(evidence)
-    views, groups = model.views, model.particles.optics_group
-    balance, junk = view_weights(views, options.view_balance), junk_probability(contrast, groups, FAINT_OVERALL)
-    posterior, graph, basins = _states(evidence, views, balance, junk, options)
-    # Obvious junk stays with the state that it is nearest to, where it is faint among its peers.
-    states = basins.basin_of[np.arange(len(views)), posterior.shares.argmax(axis=1)]
-    fainter = np.maximum(junk, junk_probability(contrast, groups * len(basins.peaks) + states, FAINT_IN_STATE))
-    if (fainter - junk).mean() > _NOTICEABLE_JUNK:
-        posterior, graph, basins = _states(evidence, views, balance, fainter, options)
+    if hidden := len(test.nuisances):
+        model.mix(model.separate(spread_rows(len(model.particles), _SEPARATED)).mixing)
+    evidence, contrasts = model.cross_fitted(rows)
+    brightness = judge(model, contrasts)
+    evidence, scale = in_noise_units(evidence.without(hidden).dimmed(brightness.contrast))
+    # Junk makes modes of its own, which are no motion.
+    with_junk, without = (
+        _strength(evidence, weights) for weights in (np.ones(len(contrasts.score)), 1 - brightness.junk)
+    )
+    is_motion = bool(test.strongest * min(1, without / with_junk) > least_motion)
+    views, balance = model.views, view_weights(model.views, options.view_balance)
+    posterior, graph, basins = _states(evidence, views, balance, brightness.junk, options)
 
     points = posterior.coordinates
     estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(scale)), evidence.score[..., None])[..., 0]
-    deformation = Deformation(model.mean, np.tensordot(scale.astype(np.float32), model.modes, 1), is_motion)
+    deformation = Deformation(model.mean, np.tensordot(scale.astype(np.float32), model.modes[hidden:], 1), is_motion)
     sample = spread_rows(len(points), 300)
     spectrum = nearest_neighbour_graph(points[sample], options.k_nn).diffusion_map(view_weights(views[sample]), 8)[0]
     details = {
@@ -116,6 +139,5 @@ def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> Landscape:
         "diffusion_eigenvalues": spectrum,
         "is_motion": is_motion,
     }
-    return Landscape(
-        options, model.radius, posterior, estimates, views, graph, basins, broad_kernel, deformation, details
-    )
+    rest = views, graph, basins, broad_kernel, deformation, details
+    return Landscape(options, model.radius, posterior, estimates, *rest), brightness

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -9,10 +10,12 @@ import numpy as np
 from scipy.sparse.linalg import ArpackError
 
 from simplerobust.core.flex import denoised_embedding, gates, pixel_embedding
+from simplerobust.core.flex.census import Census, take_census
 from simplerobust.core.flex.denoised_embedding import ModeTest
 from simplerobust.core.flex.gates import Fallback
 from simplerobust.core.flex.landscape import Landscape
 from simplerobust.core.flex.lowrank import LowRank
+from simplerobust.core.flex.one_state import one_state
 from simplerobust.core.flex.options import FlexOptions
 from simplerobust.core.flex.preimage import PreimageWeights
 from simplerobust.core.imaging import masks
@@ -36,6 +39,9 @@ class DominantState:
     equations: list[NormalEquations] = field(default_factory=list)
     halves: list[Array] = field(default_factory=list)  # unfiltered
     measured: dict[str, float] = field(default_factory=dict)
+    without_junk: Callable[[], list[Landscape]] | None = None  # makes those of one state, if there is junk
+    only_junk: bool = False  # no change was found, and the dominant state is all that is not junk
+    census: Census = field(default_factory=Census)
 
 
 def state_equations(half: PosedHalf, weights: PreimageWeights, group: PointGroup, workers: Workers) -> NormalEquations:
@@ -63,10 +69,15 @@ def _embed(
         partial(LowRank, focus=options.focus, group=group, workers=workers), halves, standard, diameters
     )
     state.tests = workers.both(denoised_embedding.find_modes, models, [options] * 2)
-    if not all(test.kept.any() for test in state.tests):
-        return Fallback.NO_MODES
-    state.landscapes = workers.both(denoised_embedding.embed, models, state.tests, [options] * 2)
-    return None
+    if all(test.shows_change for test in state.tests):
+        found = workers.both(denoised_embedding.embed, models, state.tests, [options] * 2)
+        state.landscapes, brightness = [each[0] for each in found], [each[1] for each in found]
+    else:
+        brightness = workers.both(lambda model: denoised_embedding.judge(model, model.contrasts()), models)
+    state.census = Census(float(np.mean([each.junk.mean() for each in brightness])))
+    if min(each.junk.mean() for each in brightness) >= gates.NOTICEABLE_JUNK:
+        state.without_junk = partial(workers.both, one_state, models, brightness, [options] * 2)
+    return None if state.landscapes else Fallback.NO_MODES
 
 
 def find_dominant_state(
@@ -82,6 +93,17 @@ def find_dominant_state(
     return state
 
 
+def _compare(
+    state: DominantState, halves: list[PosedHalf], diameters: list[float], group: PointGroup, workers: Workers
+) -> None:
+    state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
+    state.matches = gates.matching_basins(state.landscapes, max(diameters))
+    state.census = take_census(state.landscapes, list(state.matches), max(diameters), group)
+    if not state.fallback:
+        directions = [half.poses.rotations[:, 2] for half in halves]
+        state.fallback, state.measured = gates.check_pair(state.landscapes, directions, state.matches)
+
+
 def _find(
     state: DominantState, halves: list[PosedHalf], diameters: list[float], group: PointGroup,
     options: FlexOptions, workers: Workers,
@@ -90,13 +112,12 @@ def _find(
         state.fallback = _embed(state, halves, diameters, group, options, workers)
     except (np.linalg.LinAlgError, ArpackError):
         state.fallback = Fallback.EMBEDDING_FAILED
-    if state.fallback:
-        return
-    state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
-    state.matches = gates.matching_basins(state.landscapes, max(diameters))
     if not state.fallback:
-        directions = [half.poses.rotations[:, 2] for half in halves]
-        state.fallback, state.measured = gates.check_pair(state.landscapes, directions, state.matches)
+        _compare(state, halves, diameters, group, workers)
+    if state.fallback in (Fallback.NO_MODES, Fallback.SINGLE_BASIN) and state.without_junk:
+        state.landscapes, state.matches, state.only_junk = state.without_junk(), {}, True
+        state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
+    state.without_junk = None
     if not state.fallback:
         workers.progress.stage("Reconstructing the dominant state", sum(len(half.particles) for half in halves))
         weights = [landscape.weights for landscape in state.landscapes]

@@ -17,6 +17,7 @@ from simplerobust.core.types import Array
 
 FEWEST_PARTICLES = 250  # in a half set
 FEWEST_MEMBERS = 100
+NOTICEABLE_JUNK = 0.03  # a share of the picks that is worth a map without them
 _LEAST_SHARE = 0.1
 _LEAST_CONNECTED = 0.9
 _LEAST_VIEW_COVERAGE = 0.6
@@ -37,12 +38,12 @@ class Fallback(Enum):
     EMBEDDING_FAILED = "The residuals could not be embedded. Check that the images and poses belong together."
     GRAPH_DISCONNECTED = "The particle graph falls into pieces, so its coordinates mean nothing. Raise --k-nn."
     NO_MODES = (
-        "No variation stands above the noise in both half sets: as far as these particles can tell, the molecule "
-        "is rigid. Use the standard map, or try --focus-mask on a part that you expect to move."
+        "No change stands above the noise in both half sets, which does not rule out a small one or a rare state. "
+        "Use the standard map, or try --focus-mask on a part that you expect to move."
     )
     SINGLE_BASIN = (
-        "The particles form one population, and what varies in it is too weak, or too like pose error, to sharpen "
-        "the map. Use the standard map."
+        "The particles form one population, and what varies in it is too weak, or too like pose error, to tell states "
+        "by. The standard map may mix some: better poses, from `refine`, could part them."
     )
     BASIN_TOO_SMALL = "The largest basin holds too few of the particles to be called dominant. Use more particles."
     ANGULAR_SUPPORT = "The largest state is seen from too few directions for a map of its own. Add tilted data."
@@ -52,10 +53,7 @@ class Fallback(Enum):
         "The largest group of particles is junk, or another molecule than all the rest, and not a conformation. "
         "Clean the set and run again; --all-basins shows each group."
     )
-    HALF_BASIN_MISMATCH = (
-        "The half sets did not find the same dominant state: the states are about equally common, or too close "
-        "to tell apart. Use the standard map, or --all-basins for a map of each state."
-    )
+    HALF_BASIN_MISMATCH = "The half sets did not find the same dominant state. --all-basins maps any that they share."
     INVALID_MAP = "The dominant state's reconstruction is not finite. Check the images for extreme values."
     PARTIAL_MIXED = "A worker's result belonged to another fit. Check the cluster and run again."
     PARTIAL_INCOMPLETE = "A worker's result was missing or lacked particles. Check the cluster and run again."
@@ -85,8 +83,7 @@ def check_half(half: Landscape, diameter: float) -> Fallback | None:
 
 
 def _aspherical(volume: Array) -> Array:
-    rings = np.unique(np.rint(np.square(masks.radii(len(volume)) * len(volume))), return_inverse=True)[1].ravel()
-    return volume - (np.bincount(rings, volume.ravel()) / np.bincount(rings))[rings].reshape(volume.shape)
+    return volume - masks.spherical(volume)
 
 
 def _transforms(volumes: list[Array], diameter: float, prepare: Callable[[Array], Array] = np.asarray) -> list[Array]:
@@ -99,18 +96,25 @@ def _correlation(first: Array, second: Array) -> float:
     return float(cross / (np.sqrt(one * two) + 1e-300))
 
 
+def _is_related(own: Array, others: list[Array]) -> bool:
+    # A large change of shape leaves little in common, but less is suspect when the others are close to each other.
+    family = any(_correlation(*pair) >= _CLOSE_KIN for pair in combinations(others, 2))
+    return max(_correlation(own, other) for other in others) >= (_CLOSE_KIN if family else _DISTANT_KIN)
+
+
 def has_relatives(half: Landscape, diameter: float) -> bool:
     """Whether another basin shows the same molecule as the largest. Conformations share most of their structure."""
     model, basins = half.deformation, half.basins
-    if model is None or len(basins.peaks) == 1:
+    if model is None or len(basins.notable) == 1:
         return True
-    average = model.mean + model.change(half.coordinates.mean(axis=0))
-    maps = _transforms([average + change for change in half.departures], diameter, _aspherical)
-    largest = maps.pop(basins.selected)
-    nearest = max(_correlation(largest, other) for other in maps)
-    # A large change of shape leaves little in common, but less is suspect when the others are close to each other.
-    family = any(_correlation(*pair) >= _CLOSE_KIN for pair in combinations(maps, 2))
-    return nearest >= (_CLOSE_KIN if family else _DISTANT_KIN)
+    maps = _transforms([half.average + change for change in half.departures], diameter, _aspherical)
+    return _is_related(maps[basins.selected], [maps[basin] for basin in basins.notable if basin != basins.selected])
+
+
+def is_kin(state: list[Array], others: list[list[Array]], diameter: float) -> bool:
+    """Whether a state shows the same molecule as `others`. Each is given as its halves' maps."""
+    own, *rest = _transforms([first + second for first, second in (state, *others)], diameter, _aspherical)
+    return _is_related(own, rest)
 
 
 def matching_basins(halves: list[Landscape], diameter: float) -> dict[tuple[int, int], float]:
@@ -129,11 +133,14 @@ def check_pair(
     halves: list[Landscape], directions: list[Array], matches: dict[tuple[int, int], float]
 ) -> tuple[Fallback | None, dict[str, float]]:
     """Whether the halves chose the same state. `directions` are each half's viewing directions."""
-    single = [len(half.basins.peaks) == 1 for half in halves]
+    single, pair = (
+        [len(half.basins.notable) == 1 for half in halves],
+        (halves[0].basins.selected, halves[1].basins.selected),
+    )
     if all(single):
         # The peak of one broad state is sharper than its average, if the breadth is real and both halves agree on it.
-        real = all(half.deformation and half.deformation.is_motion for half in halves)
-        return (None, {"state_correlation": matches[0, 0]}) if real and matches else (Fallback.SINGLE_BASIN, {})
+        real = pair in matches and all(half.deformation and half.deformation.is_motion for half in halves)
+        return (None, {"state_correlation": matches[pair]}) if real else (Fallback.SINGLE_BASIN, {})
     seen = [views[half.members] for views, half in zip(directions, halves, strict=True)]
     scatter = [views.T @ views / len(views) for views in seen]
     measured = {
@@ -142,7 +149,7 @@ def check_pair(
     }
     same = not any(single) and measured["share_gap"] <= _LARGEST_SHARE_GAP and measured["view_gap"] <= _LARGEST_VIEW_GAP
     if halves[0].deformation is not None:
-        measured["state_correlation"] = matches.get((halves[0].basins.selected, halves[1].basins.selected), 0.0)
+        measured["state_correlation"] = matches.get(pair, 0.0)
         same = same and measured["state_correlation"] > 0
     return (None if same else Fallback.HALF_BASIN_MISMATCH), measured
 

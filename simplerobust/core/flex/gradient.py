@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from simplerobust.core.flex.residuals import CONTRAST, MODES, Evidence, Fit
+from simplerobust.core.flex.residuals import MODES, Evidence, Fit
 from simplerobust.core.imaging.backproject import NormalEquations
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import POSE_TERMS
+from simplerobust.core.imaging.spectra import Disc
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.particles import Particles, Poses
@@ -18,11 +19,11 @@ Fitter = Callable[[Particles, Array, Poses, Array], Fit]  # `Model.fit`, given i
 
 
 def weigh(
-    fitter: Fitter, particles: Particles, rows: Array, poses: Poses, expected: Array
+    fitter: Fitter, samples: Disc, particles: Particles, rows: Array, poses: Poses, expected: Array
 ) -> tuple[Evidence, Evidence]:
-    """A batch's evidence about the modes, and about the contrast."""
+    """A batch's evidence about the modes, and about its contrasts."""
     fit = fitter(particles, rows, poses, expected)
-    return fit.evidence(MODES), fit.evidence(CONTRAST)
+    return fit.evidence(MODES), fit.contrasts(samples)
 
 
 @dataclass(frozen=True)

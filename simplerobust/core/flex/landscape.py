@@ -48,6 +48,12 @@ class Landscape:
         slopes = self.options.preimage_ndim if self.options.estimator == "local_linear" else 0
         return self.kernel(self.posterior, self.basins, basin, slopes)
 
+    @property
+    def average(self) -> Array:
+        """The denoised map of all particles. Needs a `deformation`."""
+        assert self.deformation is not None
+        return self.deformation.mean + self.deformation.change(self.coordinates.mean(axis=0))
+
     @cached_property
     def departures(self) -> list[Array]:
         """How the denoised map at each basin's target differs from that of all particles. Needs a `deformation`."""

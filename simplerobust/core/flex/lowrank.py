@@ -6,6 +6,7 @@ import numpy as np
 
 from simplerobust.core.flex.denoise import Denoiser, fit_denoiser
 from simplerobust.core.flex.gradient import Fitter, Gradient, Sums, weigh
+from simplerobust.core.flex.nuisance import Separation, stretch_terms, weigh_nuisances
 from simplerobust.core.flex.residuals import Evidence, Model, mode_lattice, nuisance_variances
 from simplerobust.core.flex.views import view_bins
 from simplerobust.core.imaging import masks
@@ -139,8 +140,8 @@ class LowRank:
         power = np.array([shell_products(mode, mode) for mode in forward(self.modes) * self._metric])
         return float((power[:, 3 * self.radius // 4 + 1 :].sum(axis=1) / power.sum(axis=1)).max())
 
-    def cross_fitted(self, fitted: Array) -> tuple[Evidence, Evidence]:
-        """Every particle's evidence along modes from which its own noise was taken out, and about its contrast.
+    def cross_fitted(self, fitted: Array) -> list[Evidence]:
+        """Every particle's evidence along modes from which its own noise was taken out, and about its contrasts.
 
         An undamped step from the other folds alone forgets, to first order, what a fold had added.
         """
@@ -153,8 +154,31 @@ class LowRank:
             parts += self._evidence(self._model(denoiser(self.modes + (total - step)[1:])), members[-1])
         self.modes = denoiser(self.modes + total[1:])
         order = np.argsort(np.concatenate(members))
-        modes, contrast = (Evidence.joined(list(kind))[order] for kind in zip(*parts, strict=True))
-        return modes, contrast
+        return [Evidence.joined(list(kind))[order] for kind in zip(*parts, strict=True)]
+
+    def contrasts(self) -> Evidence:
+        """Every particle's evidence about its contrasts, against the mean alone."""
+        parts = self._evidence(self._model(self.modes[:0]), np.arange(len(self.particles)))
+        return Evidence.joined([contrasts for _, contrasts in parts])
+
+    @property
+    def half(self) -> PosedHalf:
+        return PosedHalf(self.particles, self.poses, self.noise)
+
+    def separate(self, rows: Array) -> Separation:
+        """How the modes combine into nuisances and others, judged on `rows`."""
+        model = self._model(np.r_[self.modes, stretch_terms(self.mean)])
+
+        def batch(rows: Array) -> list[Evidence]:
+            fit = self._fitter(model)(self.particles, rows, self.poses[rows], np.zeros((len(rows), len(model.grids))))
+            return weigh_nuisances(fit, model.lattice.samples.shell)
+
+        parts = self.workers.each(batch, partition(rows, 32))
+        return Separation.of([Evidence.joined(list(kind)) for kind in zip(*parts, strict=True)])
+
+    def mix(self, mixing: Array) -> None:
+        self.modes = np.tensordot(mixing.T.astype(_F), self.modes, 1)
+        self.view_means = np.linalg.solve(mixing, self.view_means.T).T
 
     def _model(self, modes: Array) -> Model:
         return Model(self.particles, self.radius, self.diameter, self.mean, modes)
@@ -166,8 +190,8 @@ class LowRank:
         return rows, self.poses[rows], self.view_means[self.views[rows], : len(model.grids)]
 
     def _evidence(self, model: Model, rows: Array) -> list[tuple[Evidence, Evidence]]:
-        """About the modes and about the contrast, batch by batch."""
-        task, piece = partial(weigh, self._fitter(model)), partial(self._piece, model)
+        """That of `weigh`, batch by batch."""
+        task, piece = partial(weigh, self._fitter(model), model.lattice.samples), partial(self._piece, model)
         return list(self.workers.map(task, self.particles, partition(rows, self._batch_size), piece))
 
     def _folds(self, rows: Array, count: int) -> Array:

@@ -12,7 +12,7 @@ import numpy as np
 
 from simplerobust.core.imaging.lattice import Lattice, locate, scratch
 from simplerobust.core.imaging.project import POSE_TERMS, linearise, read_slice
-from simplerobust.core.imaging.spectra import translate
+from simplerobust.core.imaging.spectra import Disc, translate
 from simplerobust.core.kernels.jit import kernel
 from simplerobust.core.kernels.linalg import gram, invert
 from simplerobust.core.particles import Particles, Poses
@@ -20,7 +20,7 @@ from simplerobust.core.refine.noise import Noise
 from simplerobust.core.types import Array
 
 _F = np.float32
-CONTRAST, MODES = slice(0, 1), slice(POSE_TERMS, None)  # among the latent values
+MODES = slice(POSE_TERMS, None)  # among the latent values
 _WORST_MISFIT = 1.2  # a residual with more power than this, in units of the noise, is taken as noisier
 
 
@@ -37,6 +37,17 @@ class Evidence:
 
     def __getitem__(self, rows: Array) -> Evidence:
         return Evidence(self.score[rows], self.information[rows])
+
+    def dimmed(self, contrast: Array) -> Evidence:
+        """For images that show every change at this share of its strength."""
+        return Evidence(self.score * contrast[:, None], self.information * np.square(contrast)[:, None, None])
+
+    def without(self, count: int) -> Evidence:
+        """With the first coordinates integrated out under their unit prior."""
+        first, rest = np.s_[:count], np.s_[count:]
+        gain = self.information[:, rest, first] @ np.linalg.inv(self.information[:, first, first] + np.eye(count))
+        score = self.score[:, rest] - (gain @ self.score[:, first, None])[..., 0]
+        return Evidence(score, self.information[:, rest, rest] - gain @ self.information[:, first, rest])
 
     @staticmethod
     def joined(parts: list[Evidence]) -> Evidence:
@@ -61,6 +72,24 @@ class Fit:
         precision = np.linalg.inv(self.covariance[:, latents, latents])
         score = np.einsum("nij,nj->ni", precision, self.mean[:, latents]) - (self.precision * self.expected)[:, latents]
         return Evidence(score, precision - np.diag(self.precision[latents]))
+
+    def contrasts(self, samples: Disc) -> Evidence:
+        """About the contrasts, less one, of three images: the detail of the projection at the particle's own place
+        along the modes, scaled to the mean's; the mean's detail; and the mean's rotational average.
+        """
+        mean, image = self.images[:, 0], self.images[:, -1] + self.images[:, 0]
+        own = mean + np.einsum("nq,nqps->nps", self.mean[:, MODES].astype(_F), self.images[:, POSE_TERMS:-1])
+        weights = np.bincount(samples.shell) / (samples.shell_means(np.square(self.amplitude)) + 1e-30)
+
+        def products(first: Array, second: Array) -> Array:
+            one, other = (samples.shell_means(self.amplitude * each[:, 0]) for each in (first, second))
+            rings = (weights * one * other).sum(axis=1)
+            return np.column_stack([np.einsum("nps,nps->n", first, second) - rings, rings])
+
+        power, own_power = (np.maximum(products(each, each), 1e-9) for each in (mean, own))
+        match = np.c_[(products(own, image) * np.sqrt(power / own_power))[:, 0], products(mean, image)]
+        power = power[:, [0, 0, 1]]
+        return Evidence((match - power) * self.trust[:, None], (power * self.trust[:, None])[..., None] * np.eye(3))
 
 
 def mode_lattice(particles: Particles, radius: int, diameter: float) -> Lattice:

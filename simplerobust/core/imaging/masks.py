@@ -26,6 +26,18 @@ def flattened(volume: Array, mask: Array) -> Array:
     return (volume - np.vdot(volume, solvent) / max(solvent.sum(), np.float32(1))) * mask
 
 
+def spherical(volume: Array) -> Array:
+    """The average over all turns about the origin."""
+    rings = np.unique(np.rint(np.square(radii(len(volume)) * len(volume))), return_inverse=True)[1].ravel()
+    return (np.bincount(rings, volume.ravel()) / np.bincount(rings))[rings].reshape(volume.shape)
+
+
+def centred(volume: Array) -> Array:
+    """Moved so that its dense part's centre of mass is the origin."""
+    offset = np.subtract(len(volume) // 2, ndimage.center_of_mass(np.maximum(volume - 0.2 * volume.max(), 0)))
+    return np.fft.ifftn(ndimage.fourier_shift(np.fft.fftn(volume), offset)).real.astype(np.float32)
+
+
 def is_inverted(volume: Array) -> bool:
     """Whether the molecule is darker than the solvent: its voxels make the long tail of the histogram."""
     smooth = filtered(resampled(volume, _WORKING_BOX), low_pass_gains(10)).astype(float)
@@ -63,12 +75,23 @@ def envelope(volume: Array, box: int, diameter: float, shell: float, level: floa
     return soft_edge(_interpolated(distance, box) - grow, edge)
 
 
+def _tents(positions: Array, size: int, step: float) -> Array:
+    """Weights `(positions, size)` of linear interpolation. A wider tent averages what a longer `step` leaves out."""
+    tent = np.maximum(0, 1 - np.abs(np.clip(positions, 0, size - 1)[:, None] - np.arange(size)) / max(1, step))
+    return tent / tent.sum(axis=1, keepdims=True)
+
+
 def _interpolated(volume: Array, box: int, field_ratio: float = 1.0) -> Array:
-    old = len(volume)
-    positions = np.clip((np.arange(box) - box // 2) * field_ratio * old / box + old // 2, 0, old - 1)
-    # A wider tent averages what a smaller box leaves out.
-    tent = np.maximum(0, 1 - np.abs(positions[:, None] - np.arange(old)) / max(1, field_ratio * old / box))
-    return along_axes(tent / tent.sum(axis=1, keepdims=True), volume)
+    old, step = len(volume), field_ratio * len(volume) / box
+    return along_axes(_tents((np.arange(box) - box // 2) * step + old // 2, old, step), volume)
+
+
+def sampled(mask: Array, positions: Array, step: float) -> Array:
+    """A mask of any shape at `positions` `(3, box)` along z, y and x, in voxels `step` apart. Outside it is zero."""
+    for size, along in zip(mask.shape, positions, strict=True):
+        tents = _tents(along, size, step) * (np.abs(along - (size - 1) / 2) <= size / 2)[:, None]
+        mask = np.tensordot(mask, tents.astype(np.float32), (0, 1))
+    return mask
 
 
 def resized(mask: Array, box: int, field_ratio: float = 1.0) -> Array:

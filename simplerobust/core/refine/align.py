@@ -8,7 +8,7 @@ import numpy as np
 from simplerobust.core.imaging.lattice import Lattice
 from simplerobust.core.imaging.project import project
 from simplerobust.core.imaging.rotations import direction_angles, random_rotations
-from simplerobust.core.imaging.spectra import Disc, disc
+from simplerobust.core.imaging.spectra import Disc, disc, translated
 from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.particles import Particles, spread_rows
 from simplerobust.core.passes import Workers, image_batches
@@ -67,24 +67,34 @@ class Aligner:
         waves = np.clip(waves, _USUAL_WAVES, _MOST_WAVES * len(self.group.operators) ** 0.2)
         return self.particles.disc(round(waves / self.diameter)).radius
 
-    def coarse_search(self, priors: Priors, rng: np.random.Generator) -> CoarseSearch:
+    def coarse_search(self, priors: Priors, rng: np.random.Generator, rings: int = 4) -> CoarseSearch:
+        """It tries at most so many `rings` of shifts."""
         samples = self.particles.disc(min(self.lattice.samples.radius, self.search_radius()))
         degrees = _STEP_TIMES_WAVES / max(_FEWEST_WAVES, samples.radius * self.diameter)
         # Another grid each round, so that a pose which fell between its points gets a new chance.
         views = direction_angles(self.group.directions(degrees, degrees / 4, random_rotations(rng, 1)[0]))
-        return CoarseSearch(self.lattice, self.grid, samples, self.weight[: samples.size], views, degrees, priors)
+        return CoarseSearch(
+            self.lattice, self.grid, samples, self.weight[: samples.size], views, degrees, priors, rings
+        )
 
     def align(
-        self, known: Candidates, rows: Array, lost: Array, priors: Priors, blend: Blend | None,
+        self, known: Candidates, rows: Array, lost: Array, centres: Array, priors: Priors, blend: Blend | None,
         rng: np.random.Generator, workers: Workers,
     ) -> None:  # fmt: skip
-        """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere."""
+        """Update `known` for `rows`. Those that the mask `lost` marks are also searched for everywhere.
+
+        The prior of each particle's shift lies about its row of `centres`.
+        """
         # The last few are the hard ones, and can afford a wider range of shifts.
         wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
-        coarse = self.coarse_search(wide, rng) if lost[rows].any() else None
+        # A pick that had to be centred may have been centred wrongly.
+        wide, rings = (
+            (replace(priors, shift=2 * priors.shift), 7) if wide is not priors and centres.any() else (wide, 4)
+        )
+        coarse = self.coarse_search(wide, rng, rings) if lost[rows].any() else None
         update = _Update(self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group)
         batches = image_batches(rows, min(128, 2**19 // self.lattice.samples.size))
-        found = workers.map(update, self.particles, batches, lambda batch: (batch, known[batch], lost[batch]))
+        found = workers.map(update, self.particles, batches, lambda b: (b, known[b], lost[b], centres[b]))
         for batch, candidates in zip(batches, found, strict=True):
             known[batch] = candidates
 
@@ -102,16 +112,23 @@ class _Update:
     diameter: float
     group: PointGroup
 
-    def __call__(self, particles: Particles, rows: Array, candidates: Candidates, lost: Array) -> Candidates:
+    def __call__(
+        self, particles: Particles, rows: Array, candidates: Candidates, lost: Array, centres: Array
+    ) -> Candidates:
         samples = self.lattice.samples
         whitening = self.noise.whitening(particles.optics_group[rows], samples)
         amplitude = particles.transfer(rows, samples) * whitening
         batch = Batch(np.ascontiguousarray(particles.spectra(rows, samples)), whitening, amplitude)
         if self.blend:
             self.blend(rows, batch.spectra)
+        if centres.any():
+            batch = replace(batch, spectra=translated(batch.spectra, samples, centres, np.ones_like(whitening)))
+            candidates.shifts -= centres[:, None]
         if self.coarse and lost.any():
             candidates = candidates.joined(self._fresh(self.coarse, batch, np.flatnonzero(lost)))
-        return self._polished(candidates, batch, samples, 4, SLOTS, _NEGLIGIBLE)
+        candidates = self._polished(candidates, batch, samples, 4, SLOTS, _NEGLIGIBLE)
+        candidates.shifts += centres[:, None]
+        return candidates
 
     def _polished(
         self, candidates: Candidates, batch: Batch, samples: Disc, steps: int, slots: int, drop: float

@@ -22,18 +22,17 @@ _F = np.float32
 _RINGS_PER_SHELL = 3
 _KEPT_POWER = 0.985  # of what depends on orientation, when harmonics and radial terms are cut
 _SHIFT_RANGE = 2.7  # standard deviations
-_MOST_SHIFTS = 60
 _BLOCK_SCORES = 40000
 _HOPELESS = 14.0  # log odds against the best peak
 _PEAKS = 80
 
 
-def _shift_grid(step: float, deviation: float) -> Array:
+def _shift_grid(step: float, deviation: float, rings: int) -> Array:
     """A hexagonal grid, in pixels, over the likely shifts."""
-    row, column = np.mgrid[-6:7, -6:7].reshape(2, -1)
+    row, column = np.mgrid[-rings - 2 : rings + 3, -rings - 2 : rings + 3].reshape(2, -1)
     points = step * np.c_[column + row / 2, row * np.sqrt(3) / 2]
     distance = np.hypot(*points.T)
-    order = np.argsort(distance, kind="stable")[: _MOST_SHIFTS + 1]
+    order = np.argsort(distance, kind="stable")[: 3 * rings * (rings + 1) + 1]
     return points[order[distance[order] <= max(_SHIFT_RANGE * deviation - step / 2, 1.01 * step)]]
 
 
@@ -48,12 +47,20 @@ class CoarseSearch:
     """
 
     def __init__(
-        self, lattice: Lattice, grid: Array, samples: Disc, weight: Array, views: Array, degrees: float, priors: Priors
+        self,
+        lattice: Lattice,
+        grid: Array,
+        samples: Disc,
+        weight: Array,
+        views: Array,
+        degrees: float,
+        priors: Priors,
+        shift_rings: int,
     ) -> None:
         self.samples, self.priors = samples, priors
         self.views = views
         self.psi = np.linspace(0, 360, 2 * round(180 / degrees), endpoint=False)
-        self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift)
+        self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift, shift_rings)
         self.penalty = (np.square(self.shifts).sum(axis=1) / (2 * priors.shift**2)).astype(_F)
         self.rotations = (from_euler(np.outer(self.psi, [0, 0, 1]))[:, None] @ from_euler(views)).astype(_F)
 

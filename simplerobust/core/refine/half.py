@@ -12,6 +12,7 @@ from simplerobust.core.particles import Particles, Poses, spread_rows
 from simplerobust.core.passes import Workers
 from simplerobust.core.refine.align import SLOTS, Aligner, Blend
 from simplerobust.core.refine.candidates import Candidates
+from simplerobust.core.refine.centring import find_centres
 from simplerobust.core.refine.noise import Noise, image_noise, residual_noise
 from simplerobust.core.refine.polish import Priors
 from simplerobust.core.refine.reconstruct import Insertions, accumulate, map_lattice
@@ -22,6 +23,7 @@ _LOCAL_TURN = np.deg2rad(3)
 _JUMP_DEGREES = 15.0
 _MATURE_FSC = 0.7
 _DECIDED, _SURE = 0.9, 0.97  # posteriors of the best pose
+_DOUBTED, _MOST_CONFUSED = 128, 0.1
 _WORST_MISFIT = 1.2  # images that fit worse count for less
 
 
@@ -37,6 +39,7 @@ class HalfSet:
         self.blend: Blend | None = None
         self.rng = np.random.default_rng(seed)
         self.rows = np.arange(0)  # the particles of the latest round
+        self.centres = np.zeros((len(particles), 2), np.float32)  # about which the shifts are expected
         shift = 0.05 * diameter * particles.box
         if poses is not None:
             self.candidates.rotations[:, 0], self.candidates.shifts[:, 0] = poses.rotations, poses.shifts
@@ -57,12 +60,38 @@ class HalfSet:
         """All that changes from round to round but `blend`, for a checkpoint."""
         parts = {name: vars(getattr(self, name)) for name in ("noise", "candidates", "priors")}
         rng = self.rng.bit_generator.state
-        return parts | {"lost": self.lost, "mature": self.mature, "rows": self.rows, "rng": rng}
+        return parts | {
+            "lost": self.lost,
+            "mature": self.mature,
+            "rows": self.rows,
+            "rng": rng,
+            "centres": self.centres,
+        }
 
     def restore(self, state: dict[str, Any]) -> None:
         self.noise, self.candidates = Noise(**state["noise"]), Candidates(**state["candidates"])
         self.priors, self.rng.bit_generator.state = Priors(**state["priors"]), state["rng"]
         self.lost, self.mature, self.rows = state["lost"], state["mature"], state["rows"]
+        self.centres = state["centres"]
+
+    def centre(self, reference: Array, given: Array | None) -> None:
+        """Before a first global search. `given` are the shifts of a 2D classification."""
+        where = self.particles, self.noise, reference, self.diameter
+        self.centres = find_centres(*where, given, self.priors.shift, self.workers).astype(np.float32)
+
+    def doubt(self, reference: Array, radius: int) -> None:
+        """Search everywhere for all particles, if that moves many of a sample to poses that fit well.
+
+        Given poses may be right for most particles and confused with another view for the rest.
+        """
+        rows = spread_rows(len(self.particles), _DOUBTED)
+        sample, noise = self.particles[rows], self.noise.of(self.particles, rows)
+        aligner = Aligner(sample, noise, reference, radius, self.diameter, self.group)
+        found, everyone, rng = self.candidates[rows], np.ones(len(rows), bool), np.random.default_rng(0)
+        aligner.align(found, np.arange(len(rows)), everyone, self.centres[rows], self.priors, None, rng, self.workers)
+        turns = angles_between(self.poses.rotations[rows], found.rotations[:, 0], self.group.operators)
+        bright = found.contrast[:, 0] > 0.85 * np.quantile(found.contrast[:, 0], 0.6)
+        self.lost[:] = np.mean(turns[bright] > 2 * _JUMP_DEGREES) > _MOST_CONFUSED
 
     def align(self, reference: Array, fsc: Array, radius: int, count: int) -> tuple[float, float]:
         """Update the poses of `count` particles, then the noise and the priors.
@@ -75,7 +104,7 @@ class HalfSet:
         if np.isinf(self.priors.contrast):
             aligner.rescale()
         before, seen = known.rotations[rows, 0], np.isfinite(known.score[rows, 0])
-        aligner.align(known, rows, self.lost, self.priors, self.blend, self.rng, self.workers)
+        aligner.align(known, rows, self.lost, self.centres, self.priors, self.blend, self.rng, self.workers)
         self.noise = residual_noise(
             self.particles,
             rows,
@@ -93,12 +122,12 @@ class HalfSet:
             # A wrong pose can be sure of itself too, but it matches the image less well.
             bright = found.contrast[:, 0] > 0.9 * np.median(found.contrast[:, 0])
             self.lost[rows[(found.posterior[:, 0] > _SURE) & (bright | (turns < _JUMP_DEGREES) & was_mature)]] = False
-        self._update_priors(found[:, 0])
+        self._update_priors(found[:, 0], self.centres[rows])
         accuracy = np.sqrt(np.trace(found.covariance[:, 0, :3, :3], axis1=1, axis2=2))
         return float(np.median(turns[seen] if seen.any() else turns)), float(np.rad2deg(np.median(accuracy)))
 
-    def _update_priors(self, best: Candidates) -> None:
-        shift = np.sqrt(np.square(best.shifts).mean() + best.covariance[:, [3, 4], [3, 4]].mean())
+    def _update_priors(self, best: Candidates, centres: Array) -> None:
+        shift = np.sqrt(np.square(best.shifts - centres).mean() + best.covariance[:, [3, 4], [3, 4]].mean())
         # The estimates are shrunk by the old prior, so their spread understates the true one.
         contrast = np.clip(1.4 * best.contrast.std() / best.contrast.mean(), 0.15, 0.5)
         self.priors = Priors(float(contrast), max(float(shift), 0.005 * self.particles.box), self.priors.turn)

@@ -25,6 +25,10 @@ class Noise:
 
     variance: Array
 
+    def of(self, particles: Particles, rows: Array) -> "Noise":
+        """For `particles[rows]`, which numbers its groups anew."""
+        return Noise(self.variance[np.unique(particles.optics_group[rows])])
+
     def whitening(self, groups: Array, samples: Disc) -> Array:
         """Gains `(n, samples)` that give noise unit variance. An image's mean says nothing, so its gain is zero."""
         gains = 1 / np.sqrt(self.variance[groups, : samples.radius + 1])

@@ -52,14 +52,18 @@ def has_symmetry(volume: Array, diameter: float, group: PointGroup) -> bool:
     return bool(np.square(slices.mean(axis=0)).mean() > 0.75 * np.square(slices).mean())
 
 
-def poses_fit(half: PosedHalf, volume: Array, diameter: float, group: PointGroup, workers: Workers) -> bool:
-    """Whether the given poses reconstruct a map like `volume`, in the same frame."""
-    lattice = map_lattice(half.particles, round(6 / diameter))
+def rough_map(half: PosedHalf, diameter: float, group: PointGroup, workers: Workers) -> Array:
+    """Of some particles at their given poses, fine enough to show the hand."""
+    lattice = map_lattice(half.particles, round(10 / diameter))
     insertions = Insertions.plain(half.poses, spread_rows(len(half.particles), 2000))
     rough = accumulate(half.particles, insertions, half.noise, lattice, group, workers).solve(0.05)[0]
-    sphere = masks.sphere(lattice.box, diameter)
-    curve = shell_correlation(*(masks.flattened(each, sphere) for each in (rough, resampled(volume, lattice.box))))
-    return bool(curve[2 : lattice.samples.radius].mean() > 0.7)
+    return masks.flattened(rough, masks.sphere(lattice.box, diameter))
+
+
+def poses_fit(rough: Array, volume: Array, diameter: float) -> bool:
+    """Whether a `rough_map` is like `volume`, in the same frame."""
+    curve = shell_correlation(rough, masks.flattened(resampled(volume, len(rough)), masks.sphere(len(rough), diameter)))
+    return bool(curve[2 : round(6 / diameter)].mean() > 0.7)
 
 
 def next_references(

@@ -89,6 +89,7 @@ class Refinement:
     _denoised: list[Denoised | None] = field(default_factory=lambda: [None, None], init=False)  # for each half
     _count: int = field(default=0, init=False)  # particles of each half in this round
     _complete: int = field(default=0, init=False)  # rounds so far that had every particle
+    _confused: bool = field(default=False, init=False)  # whether this round's search found a state turned
     _aligned: tuple[str, int, Array] | None = field(default=None, init=False)  # within a round, once poses are updated
 
     def __post_init__(self) -> None:
@@ -106,6 +107,10 @@ class Refinement:
     @property
     def is_aligned(self) -> bool:
         return self.decided_share >= _LEAST_DECIDED
+
+    @property
+    def _any_lost(self) -> bool:
+        return any(half.lost.any() for half in self.halves)
 
     def state(self) -> dict[str, Any]:
         """Arrays and plain values from which `restore` and `run` go on to the very same result."""
@@ -150,20 +155,22 @@ class Refinement:
     def _conclude(self, search: str, total: int, moves: Array) -> None:
         number, (turn, accuracy), all_took_part = len(self.rounds) + 1, moves, self._count == self._everyone
         kind, before = "dominant" if self._dominant else "standard", self.references.information
-        self._complete += all_took_part
+        self._complete, self._confused = self._complete + all_took_part, False
         renewed = self._renew_references(number)
         if all_took_part and self._due(number):
             now = "dominant" if self._search(number) else "standard"
             renewed = now == kind
         # Only a new reference of the same kind shows whether the map still improves.
         gain = self.references.information / before - 1 if renewed and self._complete > 1 else np.inf
+        if number == 1 and search == "local":
+            self.workers.both(HalfSet.doubt, self.halves, self.references.volumes, [self.references.radius] * 2)
         if not all_took_part and number > 1:
             mature = all(half.mature for half in self.halves)
             self._count = self._everyone if mature or 2 * self._count > _LARGEST_SUBSET else 2 * self._count
-        elif search == "global" and gain < (_GLOBAL_GAIN if self.is_aligned else 0):
+        elif search == "global" and gain < (_GLOBAL_GAIN if self.is_aligned else 0) and not self._confused:
             for half in self.halves:
                 half.lost[:] = False
-        self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy)
+        self.converged = bool(search == "local" and gain < _LOCAL_GAIN and turn < accuracy and not self._any_lost)
         self._record(Round(number, search, kind, total, self._resolution(), float(turn), float(accuracy)))
         if self.converged:
             self.converged = self._may_stop(number)
@@ -171,7 +178,7 @@ class Refinement:
     def _may_stop(self, number: int) -> bool:
         """The poses have settled. Go on if the estimator has yet to have its turn, or the images were not raw."""
         if self.plan and not self._searched:
-            return not self._search(number) and not self.halves[0].blend
+            return not self._search(number) and not self.halves[0].blend and not self._any_lost
         if self.plan and self.halves[0].blend:
             self.plan = replace(self.plan, denoised_weight=0.0)
             self._blend([None, None])
@@ -214,15 +221,18 @@ class Refinement:
         state = find_dominant_state(self.posed, self.standard, first.diameter, first.group, plan.options, self.workers)
         self._searched = number
         self.found(number, state)
-        pairs = zip_longest(self.halves, state.landscapes if plan.denoised_weight else [])
+        pairs = zip_longest(self.halves, state.landscapes if plan.denoised_weight and not state.only_junk else [])
         self._blend([_denoised(half, landscape) for half, landscape in pairs])
         was_dominant, self._dominant = self._dominant, None
-        if plan.replace_references and not state.fallback:
+        if plan.replace_references and not state.fallback and not state.only_junk:  # junk counts for little as it is
             self._set_references(state.equations)
             self._dominant, self._trusted = self.references, min(half.radius for half in state.landscapes)
         elif was_dominant:
             self._standard_references()
         state.equations = []
+        for half, confused in zip(self.halves, state.census.turned, strict=False):
+            half.lost |= confused
+        self._confused = bool(state.census.turned)
         return self._dominant is not None
 
     def _blend(self, models: list[Denoised | None]) -> None:
@@ -237,7 +247,7 @@ class Refinement:
     def _align(self) -> tuple[str, int, Array]:
         if self._count * 1.3 > self._everyone or len(self.rounds) + 1 == self.max_rounds:
             self._count = self._everyone
-        search, count = "global" if any(half.lost.any() for half in self.halves) else "local", self._count
+        search, count = "global" if self._any_lost else "local", self._count
         total = sum(min(count, len(half.particles)) for half in self.halves)
         self.workers.iteration = len(self.rounds) + 1
         self.workers.progress.stage(f"Round {len(self.rounds) + 1}, {search} search", total)

@@ -35,7 +35,7 @@ def read_volume(location: Location) -> Array:
     """Indexed `[z, y, x]`."""
     number, data = location[0], MrcFile.open(Path(location[1])).read_all()
     box = data.shape[-1]
-    return data[(number - 1) * box : number * box] if len(data) % box == 0 else data
+    return data[(number - 1) * box : number * box] if len(data) % box == 0 and data.shape[1] == box else data
 
 
 def write_volume(path: Path, label: str, location: Location, pixel_size: float) -> None:
@@ -44,10 +44,13 @@ def write_volume(path: Path, label: str, location: Location, pixel_size: float) 
     A checkpoint knows its inputs by their bytes, so a file that already holds this volume stays.
     """
     volume, new = read_volume(location), path.with_suffix(".new")
-    write_mrc(new, volume, pixel_size, label)
+    source = MrcFile.open(Path(location[1]))
+    origin = tuple(along * pixel_size / (source.voxel_size[0] or pixel_size) for along in source.origin)
+    write_mrc(new, volume, pixel_size, label, origin=origin)
     if path.exists():
-        old = MrcFile.open(path)
-        if old.voxel_size == MrcFile.open(new).voxel_size and np.array_equal(old.read_all(), volume):
+        old, now = MrcFile.open(path), MrcFile.open(new)
+        placed_alike = old.origin == now.origin or not any(old.origin)  # release 0.1.0 wrote no origin
+        if old.voxel_size == now.voxel_size and placed_alike and np.array_equal(old.read_all(), volume):
             new.unlink()
             return
     new.replace(path)

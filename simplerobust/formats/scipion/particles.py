@@ -1,7 +1,7 @@
 """A set of particles as a RELION file.
 
 The plugin's `table` is an ``.npz`` file of columns: `number` and `stack`, an index into `files`, locate each image;
-`matrices` are there if the set has 3D poses; the others have RELION's names, and NaN where a particle has no value.
+`matrices` or `matrices_2d` are there if it is aligned; the others have RELION's names, and NaN for no value.
 Each of `optics` is a group's RELION table as text, its number in that table, and its microscope's three values.
 `own_optics` are the set's table and microscope.
 """
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from simplerobust.errors import InputError
+from simplerobust.formats.half_sets import PICK
 from simplerobust.formats.particles import ANGLES, MICROSCOPE_COLUMNS, SHIFTS
 from simplerobust.formats.scipion.geometry import to_relion
 from simplerobust.formats.star import read_tables, write_tables
@@ -69,10 +70,14 @@ def _holds(path: Path, tables: dict[str, pd.DataFrame]) -> bool:
         return np.allclose(old, new, rtol=0, atol=2e-6) if numeric else bool((old.astype(str) == new.astype(str)).all())
 
     stored = read_tables(path)
+    # Release 0.1.0 did not write the picks and their 2D shifts, and its runs go on without them.
+    later = [
+        name for name in (*PICK, *SHIFTS * (ANGLES[0] not in tables["particles"])) if name not in stored["particles"]
+    ]
     return all(
         stored[name].shape == table.shape
         and all(column in stored[name] and same(stored[name][column], table[column]) for column in table)
-        for name, table in tables.items()
+        for name, table in (tables | {"particles": tables["particles"].drop(columns=later, errors="ignore")}).items()
     )
 
 
@@ -82,6 +87,8 @@ def write_particles(path: Path, particles: dict[str, Any]) -> None:
         columns = dict(file)
     numbers, files = pd.Series(columns.pop("number")), pd.Series(particles["files"]).array[columns.pop("stack")]
     matrices = columns.pop("matrices", None)
+    if (planar := columns.pop("matrices_2d", None)) is not None:
+        columns |= dict(zip(SHIFTS, (planar[:, :2, 3] * particles["pixel_size"]).T.round(6), strict=True))
     table = pd.DataFrame({"rlnImageName": numbers.astype(str) + "@" + files} | columns)
     table = table.fillna({name: _NEUTRAL.get(name, 0) for name in columns if not name.startswith("rlnDefocus")})
     if matrices is not None:

@@ -8,6 +8,7 @@ import numpy as np
 from simplerobust.core.imaging.spectra import Disc
 from simplerobust.core.particles import MemoryCache, Particles
 from simplerobust.core.passes import Workers, partition
+from simplerobust.core.types import Array
 from simplerobust.formats.scratch import DiskCache
 
 _FEWEST_SHELLS = 12  # below this, hardly a pass would be served
@@ -29,6 +30,19 @@ def _on_disk(particles: Particles, samples: Disc, scratch: Path, workers: Worker
     return cache
 
 
+def _read(particles: Particles, rows: Array) -> None:
+    layouts = particles.optics.layouts(particles.optics_group[rows])
+    for layout in np.unique(layouts):
+        particles.read(particles.ids[rows[layouts == layout]])
+
+
+def check_images(halves: list[Particles], workers: Workers) -> None:
+    """Read every image once, so that a damaged one is refused before the long work. Caching does the same."""
+    workers.progress.stage("Checking the images", sum(map(len, halves)))
+    for half in halves:
+        list(workers.map(_read, half, partition(np.arange(len(half)), 2**20 // half.box**2)))
+
+
 def cache_images(
     halves: list[Particles], memory_bytes: int, disk_bytes: float, scratch: Path, workers: Workers
 ) -> None:
@@ -43,6 +57,7 @@ def cache_images(
     radius = fitting(memory_bytes) if in_memory else min(wanted, fitting(disk_bytes))
     if radius < min(wanted, _FEWEST_SHELLS):
         workers.progress.note(f"{scratch.parent} has no room for cropped images, so every round reads the stacks.")
+        check_images(halves, workers)
         return
 
     def keep(half: Particles) -> None:

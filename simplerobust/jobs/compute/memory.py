@@ -1,5 +1,6 @@
 """Predicting a run's memory, and fitting it into a budget."""
 
+import resource
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ GIB = 2**30
 # Measured with `benchmarks.scale`, and rounded up.
 _PROCESS = 0.4 * GIB  # the interpreter, its libraries and the compiled kernels
 _THREAD = 0.05 * GIB
+_THREAD_ADDRESSES = 0.15 * GIB  # reserved and not used, which only `ulimit` counts
 _PER_PARTICLE = {"reconstruct": 1200, "dominant": 2200, "refine": 3200}  # bytes
 _VOLUMES = {"reconstruct": 6, "dominant": 10, "refine": 14}  # alive beside the grids
 _ASSEMBLY_VOLUMES = 24
@@ -25,9 +27,13 @@ _CACHE = 0.5 * GIB
 _POLITE_SHARE = 0.6  # of the free memory, beyond which more is taken only if it must be
 
 
-def free_memory() -> int:
-    """What this process could hold: the machine's, or less under a queue's or a container's limit."""
-    limits = [psutil.virtual_memory().available + psutil.Process().memory_info().rss]
+def free_memory(threads: int = 1) -> int:
+    """What this process could hold: the machine's, or less under a queue's, a container's or `ulimit`'s limit."""
+    held = psutil.Process().memory_info()
+    limits = [psutil.virtual_memory().available + held.rss]
+    for kind, taken in ((resource.RLIMIT_AS, held.vms), (resource.RLIMIT_DATA, getattr(held, "data", held.rss))):
+        if (most := resource.getrlimit(kind)[0]) != resource.RLIM_INFINITY:
+            limits.append(max(0, int(most - taken + held.rss - _THREAD_ADDRESSES * threads)))
     groups = Path("/proc/self/cgroup")
     for line in groups.read_text().splitlines() if groups.exists() else ():
         _, controllers, name = line.split(":", 2)
@@ -83,12 +89,13 @@ def needs(settings: ReconstructSettings, particles: Particles, threads: int) -> 
 def share_memory(settings: ReconstructSettings, particles: Particles, workers: Workers) -> int:
     """Give the workers their grids, and return the bytes left for images. Refuses a run that cannot fit."""
     need = needs(settings, particles, workers.threads)
-    least, limit = need.peak(need.fewest_grids), settings.memory * GIB if settings.memory else free_memory()
+    least = need.peak(need.fewest_grids)
+    limit = settings.memory * GIB if settings.memory else free_memory(workers.threads)
     if least > limit:
         raise InputError(
             f"{len(particles)} particles of box {particles.box} need {least / GIB:.1f} GiB of memory, but "
             + (f"--memory allows {limit / GIB:.1f}" if settings.memory else f"only {limit / GIB:.1f} are free")
-            + ": allow more, or extract the particles into a smaller box."
+            + ": allow more (ulimit -v counts too), or extract the particles into a smaller box."
         )
     spare = max(0.0, (limit if settings.memory else _POLITE_SHARE * limit) - least)
     extra = min(spare, need.most_grids(workers.threads) - need.fewest_grids)

@@ -1,0 +1,1 @@
+"""Whether images, poses and maps are what the input says they are."""
