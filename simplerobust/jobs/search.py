@@ -112,6 +112,8 @@ class Search:
             "only_junk": state.only_junk,
             "broad": not (state.fallback or state.only_junk) and single,
         }
+        found["varies"] = state.varies
+        found["breadth"] = round(state.census.breadth, 3)
         found["turned_share"] = round(sum(map(np.count_nonzero, state.census.turned)) / len(file.table), 3)
         if pairs := [(0, 0)] if state.only_junk else state.census.states:
             numbers = np.full(len(file.table), len(pairs))

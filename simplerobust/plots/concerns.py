@@ -49,21 +49,28 @@ _MILD = {
     "magnification": "The images differ in magnification. That was not taken for a state, but it blurs the map: check "
     "each data set's pixel size.",
 }
-_MIXED = {
-    "half_basin_mismatch": "The particles vary, but the half sets did not agree on a dominant state, so it holds them "
-    "all. More particles or better poses may separate them.",
-    None: "The particles vary within one population, by a motion or as states too close to tell apart. The dominant "
-    "map is fitted at its peak, and may still hold some of the neighbouring conformations.",
-}
+_UNPARTED = (
+    "The particles vary, but the half sets did not agree on a dominant state, so it holds them all. More particles or "
+    "better poses may part them."
+)
+_BROAD = (
+    "The particles vary within one population, by a motion or as states too close to tell apart. The dominant map is "
+    "fitted at its peak, and may still hold some of the neighbouring conformations."
+)
+_BROADEST = 0.24  # two equal states beside a third, evenly spaced, have a third; one pure state has 0.12 to 0.18
 DISTRUST = "Do not trust this map: "
 
 
 def _of_the_states(summary: dict[str, Any]) -> dict[str, dict[str, Any]]:
     dominant, reason, found = summary["dominant"], summary["fallback_reason"], {}
-    if reason in _MIXED and (reason or dominant["broad"]):
-        found["mixture"] = {"why": _MIXED[reason]}
+    if dominant["broad"]:
+        found["mixture"] = {"why": _BROAD}
+    elif reason == "half_basin_mismatch" or (dominant["varies"] and (reason or dominant["only_junk"])):
+        found["mixture"] = {"why": _UNPARTED}
+    elif not reason and dominant["breadth"] > _BROADEST:
+        found["mixture"] = {"why": "The dominant state is itself broad, and may be two that were not told apart."}
     if reason == "junk_basin":
-        found["junk"] = {}
+        found = {"junk": {}}
     if dominant["turned_share"]:
         found["confused_poses"] = {"share": dominant["turned_share"]}
     elif not dominant.get("clear_lead", True):

@@ -21,8 +21,8 @@ def _states(summary: dict[str, Any]) -> list[str]:
     if dominant["broad"]:
         return [f"Both half sets found one broad population, of {kept}.{left_out}"]
     if summary["state_count"] == 1:
-        unseen = "No other state stood above the noise, which does not rule out a small change or a rare state."
-        return [f"Both half sets found one state, in {kept}.{left_out} {unseen}"]
+        unseen = " No other state stood above the noise, which does not rule out a small change or a rare state."
+        return [f"Both half sets found one state, in {kept}.{left_out}" + unseen * (not dominant["varies"])]
     low, high = dominant["share_interval"]
     return [
         f"Both half sets found the same dominant state, of {summary['state_count']}: "

@@ -20,6 +20,7 @@ class Census:
     junk_share: float = 0.0
     states: list[Pair] = field(default_factory=list)  # the distinct ones that both halves found, largest first
     turned: list[Array] = field(default_factory=list)  # each half's members of basins that are a state turned, if any
+    breadth: float = 0.0  # of the largest state towards the next; see `Landscape.breadth`
 
     @property
     def state_count(self) -> int:
@@ -53,4 +54,5 @@ def take_census(halves: list[Landscape], matches: list[Pair], diameter: float, g
             junk += share(pair, "raw_mass")
         else:
             states.append(pair)
-    return Census(junk, states, turned if any(map(np.any, turned)) else [])
+    breadths = [np.mean(list(map(Landscape.breadth, halves, states[0], other, strict=True))) for other in states[1:]]
+    return Census(junk, states, turned if any(map(np.any, turned)) else [], float(max(breadths, default=0)))

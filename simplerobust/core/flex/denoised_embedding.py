@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from simplerobust.core.flex.basins import Basins, graph_basins, population_basins
+from simplerobust.core.flex.gates import NOTICEABLE_JUNK
 from simplerobust.core.flex.graph import Graph, nearest_neighbour_graph
 from simplerobust.core.flex.junk import Brightness, judge_brightness
 from simplerobust.core.flex.landscape import Deformation, Landscape
@@ -25,6 +26,7 @@ _MOST_FITTED = 30000  # particles in a round of EM; all of them get coordinates
 _HELD_OUT = 0.15
 _FEWEST_HELD_OUT = 100
 _SEPARATED = 600
+_SURELY_REAL = 0.1  # the probability of junk
 SIGNIFICANCE = 4.0  # deviations
 LEAST_STRENGTH = 0.3  # a mode weaker than this in a single image cannot separate states
 # Pose errors make modes of their own, which hold up to about a sixth of `LowRank.pose_residue`. They also
@@ -103,16 +105,41 @@ def judge(model: LowRank, contrasts: Evidence) -> Brightness:
     return judge_brightness(contrasts, model.half, model.diameter, model.group, model.workers)
 
 
-def _strength(evidence: Evidence, weights: Array) -> float:
-    """The largest variance beyond the noise's, which is about one."""
-    scatter = np.atleast_2d(np.cov(evidence.score.T, aweights=weights + 1e-9))
-    return float(max(np.linalg.eigvalsh(scatter - np.average(evidence.information, 0, weights + 1e-9))[-1], 1e-9))
+def _variation(evidence: Evidence) -> tuple[Array, Array]:
+    """The variances beyond the noise's, which is about one, and their axes; the largest first."""
+    values, axes = np.linalg.eigh(np.atleast_2d(np.cov(evidence.score.T)) - evidence.information.mean(axis=0))
+    return np.maximum(values[::-1], 1e-9), axes[:, ::-1]
+
+
+def _has_junk(junk: Array) -> bool:
+    return bool(junk.mean() >= NOTICEABLE_JUNK and np.count_nonzero(junk < _SURELY_REAL) >= _FEWEST_HELD_OUT)
+
+
+def _among_particles(evidence: Evidence, junk: Array) -> tuple[Evidence, Array, Array]:
+    """Junk makes modes of its own. Along those, every particle is placed where the true ones lie.
+
+    Returns the evidence along the other axes, those axes, and that place.
+    """
+    real, count = junk < _SURELY_REAL, evidence.score.shape[1]
+    if not _has_junk(junk):
+        return evidence, np.eye(count), np.zeros(count)
+    values, axes = _variation(evidence[real])
+    kept, still = np.split(axes, [max(1, np.count_nonzero(values > 2 * LEAST_STRENGTH))], axis=1)
+    place = (
+        still @ still.T @ np.linalg.solve(evidence.information[real].mean(axis=0), evidence.score[real].mean(axis=0))
+    )
+    left = Evidence((evidence.score - evidence.information @ place) @ kept, kept.T @ evidence.information @ kept)
+    return left, kept, place
+
+
+def _is_motion(strength: float, model: LowRank) -> bool:
+    return bool(strength > max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue))
 
 
 def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> tuple[Landscape, Brightness]:
     """From at least one mode to basins."""
     rows = spread_rows(len(model.particles), _MOST_FITTED)
-    least_motion = max(_MOTION_STRENGTH, _POSE_ERROR_SHARE * model.pose_residue)
+    is_motion = _is_motion(test.strongest, model)
     if options.flex_resolution is None and model.edge_share() > 0.1:
         model.set_radius(_shell(model, options, _FINEST_WAVES))
     model.improve(rows)
@@ -121,17 +148,16 @@ def embed(model: LowRank, test: ModeTest, options: FlexOptions) -> tuple[Landsca
     evidence, contrasts = model.cross_fitted(rows)
     brightness = judge(model, contrasts)
     evidence, scale = in_noise_units(evidence.without(hidden).dimmed(brightness.contrast))
-    # Junk makes modes of its own, which are no motion.
-    with_junk, without = (
-        _strength(evidence, weights) for weights in (np.ones(len(contrasts.score)), 1 - brightness.junk)
-    )
-    is_motion = bool(test.strongest * min(1, without / with_junk) > least_motion)
+    evidence, axes, place = _among_particles(evidence, brightness.junk)
+    if _has_junk(brightness.junk):  # the held-out particles' strength may have been the junk's
+        is_motion = is_motion and _is_motion(_variation(evidence[brightness.junk < _SURELY_REAL])[0][0], model)
     views, balance = model.views, view_weights(model.views, options.view_balance)
     posterior, graph, basins = _states(evidence, views, balance, brightness.junk, options)
 
     points = posterior.coordinates
-    estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(len(scale)), evidence.score[..., None])[..., 0]
-    deformation = Deformation(model.mean, np.tensordot(scale.astype(np.float32), model.modes[hidden:], 1), is_motion)
+    estimates = np.linalg.solve(evidence.information + 0.01 * np.eye(axes.shape[1]), evidence.score[..., None])[..., 0]
+    offset, *modes = np.tensordot((scale @ np.c_[place, axes]).T.astype(np.float32), model.modes[hidden:], 1)
+    deformation = Deformation(model.mean + offset, np.array(modes), is_motion)
     sample = spread_rows(len(points), 300)
     spectrum = nearest_neighbour_graph(points[sample], options.k_nn).diffusion_map(view_weights(views[sample]), 8)[0]
     details = {

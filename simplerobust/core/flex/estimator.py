@@ -40,6 +40,7 @@ class DominantState:
     halves: list[Array] = field(default_factory=list)  # unfiltered
     measured: dict[str, float] = field(default_factory=dict)
     without_junk: Callable[[], list[Landscape]] | None = None  # makes those of one state, if there is junk
+    varies: bool = False  # both halves saw more variation than noise, junk and pose errors make
     only_junk: bool = False  # no change was found, and the dominant state is all that is not junk
     census: Census = field(default_factory=Census)
 
@@ -97,6 +98,7 @@ def _compare(
     state: DominantState, halves: list[PosedHalf], diameters: list[float], group: PointGroup, workers: Workers
 ) -> None:
     state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
+    state.varies = all(half.deformation and half.deformation.is_motion for half in state.landscapes)
     state.matches = gates.matching_basins(state.landscapes, max(diameters))
     state.census = take_census(state.landscapes, list(state.matches), max(diameters), group)
     if not state.fallback:
@@ -116,6 +118,7 @@ def _find(
         _compare(state, halves, diameters, group, workers)
     if state.fallback in (Fallback.NO_MODES, Fallback.SINGLE_BASIN) and state.without_junk:
         state.landscapes, state.matches, state.only_junk = state.without_junk(), {}, True
+        state.census = Census(float(np.mean([half.basins.junk.mean() for half in state.landscapes])))
         state.fallback = next(filter(None, workers.both(gates.check_half, state.landscapes, diameters)), None)
     state.without_junk = None
     if not state.fallback:

@@ -139,8 +139,10 @@ def check_pair(
     )
     if all(single):
         # The peak of one broad state is sharper than its average, if the breadth is real and both halves agree on it.
-        real = pair in matches and all(half.deformation and half.deformation.is_motion for half in halves)
-        return (None, {"state_correlation": matches[pair]}) if real else (Fallback.SINGLE_BASIN, {})
+        real = all(half.deformation and half.deformation.is_motion for half in halves)
+        if real and (pair in matches or all(half.peaks_in_the_middle for half in halves)):
+            return None, {"state_correlation": matches.get(pair, 0.0)}
+        return Fallback.SINGLE_BASIN, {}
     seen = [views[half.members] for views, half in zip(directions, halves, strict=True)]
     scatter = [views.T @ views / len(views) for views in seen]
     measured = {

@@ -14,6 +14,8 @@ from simplerobust.core.flex.population import Posterior
 from simplerobust.core.flex.preimage import Kernel, PreimageWeights, preimage_weights
 from simplerobust.core.types import Array
 
+_MIDDLE = 0.35  # standard deviations
+
 
 @dataclass(frozen=True)
 class Deformation:
@@ -60,6 +62,20 @@ class Landscape:
         assert self.deformation is not None
         targets = [self._kernel(basin).target for basin in range(len(self.basins.peaks))]
         return [self.deformation.change(target - self.coordinates.mean(axis=0)) for target in targets]
+
+    @property
+    def peaks_in_the_middle(self) -> bool:
+        """Whether the selected basin's target lies at its mean, from which it then departs only by chance."""
+        kernel, members = self._kernel(self.basins.selected), self.coordinates[self.members]
+        return bool(np.linalg.norm((kernel.target - members.mean(axis=0)) @ kernel.axes) < _MIDDLE)
+
+    def breadth(self, basin: int, other: int) -> float:
+        """A basin's standard deviation along the line to another, over that line's length."""
+        posterior, within = self.posterior, [self.basins.within(each) for each in (basin, other)]
+        here, there = (np.einsum("nk,nkd->d", each / each.sum(), posterior.means) for each in within)
+        line = (there - here) / np.square(there - here).sum()
+        squares = np.square((posterior.means - here) @ line) + posterior.covariances @ line @ line
+        return float(np.sqrt(np.average(squares, weights=within[0])))
 
     def weights_of(self, basin: int) -> PreimageWeights:
         least_size = float(np.clip(0.35 * len(self.views), 32, 256))
