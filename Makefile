@@ -34,7 +34,7 @@ demo: install
 test: test-engine test-scipion
 
 test-engine: install
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 ifeq ($(CONDA)$(CI),)
 test-scipion:

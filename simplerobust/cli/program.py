@@ -1,12 +1,21 @@
 """What a process of the program does: a user's command, or a request of the Scipion plugin."""
 
 import atexit
+import codecs
 import gc
 import sys
+from typing import Any
+lazy import unicodedata
 
 from simplerobust import __version__
 lazy from simplerobust.cli.app import main
 lazy from simplerobust.cli.scipion.serving import serve
+
+
+def _plain(error: Any) -> tuple[bytes, int]:
+    """For a terminal that lacks a sign: Å becomes A."""
+    letters = unicodedata.normalize("NFKD", error.object[error.start : error.end])
+    return "".join(sign for sign in letters if not unicodedata.combining(sign)).encode("ascii", "replace"), error.end
 
 
 def start(arguments: list[str]) -> None:
@@ -18,6 +27,7 @@ def start(arguments: list[str]) -> None:
         case ["--serve-scipion"]:
             serve()
         case _:
-            for stream in (sys.stdout, sys.stderr):  # a terminal may lack the sign for ångström
-                stream.reconfigure(errors="replace")  # type: ignore[union-attr]
+            codecs.register_error("plain", _plain)
+            for stream in (sys.stdout, sys.stderr):
+                stream.reconfigure(errors="plain")  # type: ignore[union-attr]
             main(arguments)

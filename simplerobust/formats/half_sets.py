@@ -1,5 +1,6 @@
 """Half sets that share no noise: all images of one molecule lie in one half."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -47,7 +48,8 @@ def _places(columns: Columns, pick: Array, shifts: Array | None, pixel_size: Arr
     distance, nearest = KDTree(points, balanced_tree=False).query(points, [2, 3], distance_upper_bound=_NEAR * field)
     near = np.isfinite(distance)
     places = _components(np.nonzero(near)[0], nearest[near], len(rows))
-    return places if np.bincount(places).max() <= _MOST_PICKS else np.arange(len(rows))  # or they are made up
+    made_up = np.bincount(places).max() > _MOST_PICKS or places.max() < FEWEST_PARTICLES
+    return np.arange(len(rows)) if made_up else places
 
 
 def _linked(columns: Columns, image: Array, places: Callable[[Array], Array]) -> Array:
@@ -89,8 +91,10 @@ def half_sets(columns: Columns, molecule: Array, posed: bool, notes: list[str]) 
         raise InputError(f"{columns.path} repeats too few images; two half sets need at least {FEWEST_PARTICLES}.")
     complete, half = np.isin(given, (1, 2)).all(), given[first][molecule].astype(int)
     counts = [int(np.count_nonzero(half == number)) for number in (1, 2)]
+    smaller = min(counts)
     # A small set is uneven by chance.
-    if complete and min(counts) >= max(FEWEST_PARTICLES // 2, _SMALLEST_HALF * len(half) - np.sqrt(len(half))):
+    fewest = max(FEWEST_PARTICLES / 2, _SMALLEST_HALF * len(half) - math.sqrt(len(half)))
+    if complete and smaller >= fewest:
         if moved := np.count_nonzero(half != given):
             notes.append(
                 f"{moved} particles are duplicates of one in the other half set: the same image, or another pick of "
@@ -98,7 +102,7 @@ def half_sets(columns: Columns, molecule: Array, posed: bool, notes: list[str]) 
             )
         return half
     cause = "The input has no complete half sets (rlnRandomSubset)"
-    if complete and min(counts):
+    if complete and smaller:
         cause = f"The input's half sets are uneven, with {counts[0]} and {counts[1]} particles"
     notes.append(
         f"{cause}, so the particles were split at random."

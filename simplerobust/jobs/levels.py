@@ -17,7 +17,7 @@ _SURE, _LIKELY = 5, 3.5  # standard errors
 _FEWEST = 20  # images that can be judged
 _OTHER_UNITS = 3  # groups whose noise differs by this factor were scaled differently
 _MIXED_UNITS = 1.25  # likewise the images of one group, leaving out the faintest and the strongest few
-_BANDS_AGREE = 1.6
+_BANDS_AGREE, _NOISY = 1.6, 0.12
 _RUN = 50  # images in a row of one stack, which most probably have one sign
 _SAFE_LEVELS = (1e-4, 1e6)  # of a spectrum's amplitude: far outside, its higher powers leave the range of float32
 
@@ -65,12 +65,15 @@ def _significance(values: Array) -> float:
     return float(values.mean() / error) if error else 0.0
 
 
+def _relative(measures: _Measures, groups: Array) -> list[Array]:
+    """Both levels of each image, over those of its group."""
+    levels = measures.level, measures.fine_level
+    return [np.where(each > 0, each / (_by_group(each, groups, _typical)[groups] + 1e-300), 1) for each in levels]
+
+
 def _scales(measures: _Measures, groups: Array) -> Array:
     """Each image's scale within its group. A filter changes one band, and a scale both."""
-    coarse, fine = (
-        np.where(each > 0, each / (_by_group(each, groups, _typical)[groups] + 1e-300), 1)
-        for each in (measures.level, measures.fine_level)
-    )
+    coarse, fine = _relative(measures, groups)
     return np.where(np.abs(np.log(fine / coarse)) < np.log(_BANDS_AGREE), fine, 1)
 
 
@@ -87,7 +90,13 @@ def _level_images(
 
     low, high = np.quantile(_scales(sample, groups), [0.03, 0.97])
     chance = np.exp(8 / particles.box)  # a small box has few samples to measure a level by
-    scaled, signs = high / low > _MIXED_UNITS * chance, Signs.fit(profiles(sample, groups))
+    # Without noise to measure, as in a simulation, the levels are the molecule's and the bands vary apart.
+    bands = np.log(np.divide(*_relative(sample, groups)))
+    noisy = np.median(np.abs(bands - np.median(bands))) < _NOISY
+    scaled, signs = (
+        high / low > (_MIXED_UNITS * chance if noisy else _OTHER_UNITS**2),
+        Signs.fit(profiles(sample, groups)),
+    )
     mixed = protein == "auto" and signs.is_mixed
     if not scaled and not mixed:
         return False

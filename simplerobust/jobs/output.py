@@ -70,6 +70,11 @@ def refuse_earlier_run(output: Path) -> None:
 def refuse_foreign_files(output: Path, job: str) -> None:
     """Only what a run wrote, by its own account, may be replaced."""
     own = _earlier_files(output) + [output / UNFINISHED] * has_checkpoint(output)
+    if not own and (output / SUMMARY).exists() and (output / REPORT).exists():
+        raise InputError(
+            f"{output / SUMMARY} is damaged or another program's, so nothing here is known to be from an earlier run: "
+            "move the folder, or choose another --output."
+        )
     for path in sorted(output.iterdir()):
         if (path.name in (SUMMARY, REPORT) or re.fullmatch(_RESULTS[job], path.name)) and path not in own:
             raise InputError(

@@ -99,7 +99,9 @@ def refine_into(run: Run, settings: RefineSettings, resumable: bool = True) -> N
         starting_references(reference, shell, diameter),
     )
     hand = None if poses else handed_part(reference, diameter)
-    refinement = Refinement(halves, references, hand, plan, search.record, settings.max_rounds, workers)
+    # Symmetry copies must stay at their own mates of a pose.
+    may_search = settings.search != "local" and file.particles.image.max() > 0.6 * len(file.particles)
+    refinement = Refinement(halves, references, hand, plan, search.record, settings.max_rounds, workers, may_search)
     if checkpoints.state:
         refinement.restore(in_todays_halves(checkpoints.state, file))
         run.note(f"Resumed from a checkpoint in round {len(refinement.rounds) + 1}.")

@@ -25,9 +25,9 @@ def _states(summary: dict[str, Any]) -> list[str]:
         return [f"Both half sets found one state, in {kept}.{left_out}" + unseen * (not dominant["varies"])]
     low, high = dominant["share_interval"]
     return [
-        f"Both half sets found the same dominant state, of {summary['state_count']}: "
+        "Both half sets found the same dominant state: "
         f"{dominant['view_balanced_share']:.0%} of the population (95% interval {low:.0%} to {high:.0%}) with all "
-        f"views weighed equally, and {kept}.{left_out}"
+        f"views weighed equally, and {kept}. They have {summary['state_count']} states in common.{left_out}"
     ]
 
 

@@ -21,6 +21,11 @@ _models = tempfile.TemporaryDirectory(prefix="simplerobust_models_")  # in place
 os.environ["SIMPLEROBUST_MODELS"] = _models.name
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, or one process would end long after the other."""
+    items.sort(key=lambda item: item.path.stem not in ("test_scenarios", "test_trust", "test_refine"))
+
+
 @pytest.fixture(scope="session")
 def shared():
     return shared_folder()

@@ -37,6 +37,10 @@ def as_read(folder, star):
     return {"rotations": file.poses.rotations, "shifts": file.poses.shifts, "ctf": file.particles.ctf}
 
 
+def half_sets(folder, star):
+    return {"half": read_particles(Path(star)).table["rlnRandomSubset"]}
+
+
 def phase_flipped(folder, star):
     given = read_particles(Path(star)).particles
     rows, samples = np.arange(len(given)), given.disc()

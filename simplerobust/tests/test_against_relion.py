@@ -89,7 +89,8 @@ def test_real_particles_refine_without_poses(shared, relion, tmp_path):
         symmetry="D2",
     )
     assert summary["resolution_angstrom"] <= 7.6 and summary["resolution_unmasked_angstrom"] <= 7.6
-    assert summary["status"] == "fallback"
+    assert summary["trusted"] and summary["state_count"] == 1 and 0.1 < summary["junk_share"] < 0.5
+    assert summary["dominant"]["resolution_unmasked_angstrom"] <= 7.6
     in_float32(tmp_path, tmp_path / "run/particles.star")
     for half in "12":
         relion(f"relion_reconstruct --i particles.star --o half{half}.mrc --ctf --sym D2 --subset {half}", tmp_path)

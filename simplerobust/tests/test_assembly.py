@@ -118,7 +118,7 @@ def test_missing_views_are_reported(rigid, tmp_path):
 
     summary = run("reconstruct", rigid.edited(tmp_path / "top.star", top_views), tmp_path / "run")
     by_tilt = np.mean(summary["directional"]["resolution"], axis=1)
-    assert "depends on direction" in summary["verdict"][-1] and by_tilt[0] > 1.5 * by_tilt[6]
+    assert "depends on direction" in summary["verdict"][0] and by_tilt[0] > 1.5 * by_tilt[6]
 
 
 @given(st.integers(8, 21), st.integers(0, 100))

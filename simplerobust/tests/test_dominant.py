@@ -69,7 +69,7 @@ def test_the_thread_count_changes_nothing(two_states, result, tmp_path):
 
 def test_half_one_never_sees_half_two(two_states, result, tmp_path):
     images = two_states.simulation.images.copy()
-    images[1::2] = 3 * (images[1::2] + 0.7 * np.random.default_rng(1).standard_normal(images[1::2].shape))
+    images[1::2] = 0.85 * (images[1::2] + 0.7 * np.random.default_rng(1).standard_normal(images[1::2].shape))
     changed = Simulated(tmp_path, replace(two_states.simulation, images=images), two_states.states)
     assert run("dominant", changed.posed, tmp_path / "run")["status"] == "accepted"
     for name, same in (("dominant_half1.mrc", True), ("dominant_half2.mrc", False)):

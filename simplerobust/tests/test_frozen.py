@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from simplerobust import jobs
+from simplerobust.core.imaging.rotations import angles_between
 from simplerobust.formats.cavg.models import load_model, model_weights
+from simplerobust.formats.half_sets import half_sets
 from simplerobust.formats.particles import read_particles
 from simplerobust.summary import read_summary
 from simplerobust.tests.frozen import thaw
@@ -38,6 +40,17 @@ def test_a_checkpoint_goes_on_to_the_finished_runs_result(tmp_path):
     summary = run("refine", "data/particles.star", "stopped", **REFINEMENT)
     assert "Resumed from a checkpoint in round 2." in summary["notes"]
     assert_same_state(tmp_path / "stopped", tmp_path / "finished", 1e-3)
+
+
+def test_a_checkpoint_goes_on_when_its_particles_are_now_split_otherwise(tmp_path, monkeypatch):
+    def regrouped(*arguments):
+        return np.random.default_rng(0).permutation(half_sets(*arguments))
+
+    monkeypatch.setattr("simplerobust.formats.particles.half_sets", regrouped)
+    summary = run("refine", "data/particles.star", "stopped", **REFINEMENT)
+    now, then = (read_particles(tmp_path / f"{name}/particles.star") for name in ("stopped", "finished"))
+    assert "Resumed from a checkpoint in round 2." in summary["notes"] and summary["rounds"][1]["turn_degrees"] < 10
+    assert np.median(angles_between(now.poses.rotations, then.poses.rotations, np.eye(3)[None])) < 2
 
 
 @pytest.mark.parametrize("kind", ["general", "linear"])

@@ -22,7 +22,7 @@ from simplerobust.formats.particles import SHIFTS, read_particles
 from simplerobust.formats.simulated import write_simulation
 from simplerobust.formats.star import read_tables, write_tables
 from simplerobust.jobs import InputError
-from simplerobust.jobs.conventions import level_groups
+from simplerobust.jobs.levels import level_images
 from simplerobust.tests.helpers import PIXEL, correlation, run
 
 
@@ -117,8 +117,6 @@ def setting(column, value, row=2):
         (setting("rlnOpticsGroup", 9), "particle 3: its rlnOpticsGroup"),
         (setting("rlnImageName", "1@absent.mrcs"), "absent.mrcs, which was not found"),
         (setting("rlnImageName", lambda t: "9" + t["rlnImageName"][2]), "is not in its stack of 1200"),
-        (setting("rlnImageName", lambda t: t["rlnImageName"][1]), "in both half sets"),
-        (setting("rlnImageName", lambda t: t["rlnImageName"][1].replace("@", "@/.")), "in both half sets"),
         (setting("rlnImageName", lambda t: t["rlnImageName"][2].split("@")[1]), "lacks its number in the stack"),
         (setting("rlnHelicalTubeID", 1), "uses rlnHelicalTubeID"),
         (setting("rlnTomoName", "TS_01"), "uses rlnTomoName"),
@@ -146,7 +144,6 @@ def test_bad_stacks(rigid, tmp_path):
         (whole[:-4] + np.float32("nan").tobytes(), "posed.mrcs, image 1200"),
         (whole[:12] + b"junk" + whole[16:], "posed.mrcs is not an MRC file"),
         (whole[:1024] + bytes(len(whole)), "blank"),
-        (whole[: -(2**21)] + (100 * rigid.simulation.images[-512:]).tobytes(), "mixes intensity scales"),
         (np.int32([8, 8]).tobytes() + whole[8:], "box of 8; it must be 16 to 1024"),
     ):
         (tmp_path / "posed.mrcs").write_bytes(content)
@@ -244,12 +241,12 @@ def test_the_sign_can_be_overruled(rigid, clean, tmp_path):
     assert correlation(mrcfile.read(tmp_path / "run/half1.mrc"), clean) < -0.999
 
 
-def test_the_sign_of_real_particles(shared):
+def test_the_sign_of_real_particles(shared, workers):
     file, notes = read_particles(shared / "data/particles/betagal/particles_all.star"), []
-    level_groups(file, "auto", notes.append)
+    level_images(file, "auto", workers, notes.append)
     assert not notes
     file.particles = replace(file.particles, read=lambda rows: -file.stacks.read(rows))
-    level_groups(file, "auto", notes.append)
+    level_images(file, "auto", workers, notes.append)
     assert notes == ["Protein is black in these images, so their contrast was inverted."]
 
 
@@ -273,19 +270,6 @@ def test_unknown_columns_pass_through(rigid, tmp_path):
     read_particles(tmp_path / "a.star", rigid.folder).write(tmp_path / "b.star")
     for table in read_tables(tmp_path / "b.star").values():
         assert table[list(extra)].iloc[-1].to_dict() == extra
-
-
-def test_two_images_of_one_pick_share_a_half(rigid, tmp_path):
-    def picks(optics, table):
-        table[["rlnMicrographName", "rlnCoordinateY"]] = "a.mrc", 5
-        table["rlnCoordinateX"] = table.index // 2
-
-    with pytest.raises(InputError, match="particle 2: its micrograph and coordinates are in both half sets"):
-        read_particles(rigid.edited(tmp_path / "a.star", picks))
-    table = read_tables(tmp_path / "a.star")
-    write_tables(tmp_path / "a.star", table | {"particles": table["particles"].drop(columns="rlnRandomSubset")})
-    half = read_particles(tmp_path / "a.star").table["rlnRandomSubset"].to_numpy()
-    assert np.array_equal(half[::2], half[1::2]) and half.mean() == 1.5
 
 
 @pytest.mark.parametrize("degrees", [0, 90], ids=["relion", "cryosparc"])

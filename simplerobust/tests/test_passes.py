@@ -80,7 +80,7 @@ def test_cached_spectra_are_those_of_the_stacks(room, rigid, workers, tmp_path, 
 def test_a_run_that_cannot_fit_is_refused_before_it_works(rigid, tmp_path, monkeypatch):
     with pytest.raises(InputError, match=r"need \d.\d GiB of memory, but --memory allows 0.2"):
         run("dominant", rigid.posed, tmp_path / "run", memory=0.2)
-    monkeypatch.setattr(memory, "free_memory", lambda: 0.1 * 2**30)
+    monkeypatch.setattr(memory, "free_memory", lambda threads: 0.1 * 2**30)
     with pytest.raises(InputError, match=r"only 0\.1 are free"):
         run("reconstruct", rigid.posed, tmp_path / "run")
     assert not (tmp_path / "run").exists()

@@ -5,7 +5,6 @@ import pytest
 
 from simplerobust.core.flex.basins import population_basins
 from simplerobust.core.flex.graph import nearest_neighbour_graph
-from simplerobust.core.flex.junk import junk_probability
 from simplerobust.core.flex.pixel_embedding import choose_bandwidth, icm_rank
 from simplerobust.core.flex.population import fit_population
 from simplerobust.core.flex.preimage import broad_kernel, preimage_weights
@@ -50,13 +49,6 @@ def test_one_state_stays_one_basin(shape, seed):
         "arc": 3 * np.c_[np.sin(angle), np.cos(angle)],
     }
     assert len(analyse(observe(rng, latent[shape])[1])[1].peaks) == 1
-
-
-def test_faint_picks_are_junk_but_a_faint_optics_group_is_not():
-    rng, junk, group = np.random.default_rng(0), np.arange(4000) % 4 == 0, np.arange(4000) // 2000
-    contrast = np.where(junk, 0.4, rng.normal(1, 0.1, 4000)) * np.where(group, 0.6, 1) + rng.normal(0, 0.05, 4000)
-    probability = junk_probability(Evidence(400 * (contrast - 1)[:, None], np.full((4000, 1, 1), 400.0)), group, 0.72)
-    assert np.mean((probability > 0.5) == junk) > 0.98
 
 
 def test_rank_and_bandwidth_of_the_baseline():

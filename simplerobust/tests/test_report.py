@@ -24,7 +24,7 @@ def test_an_accepted_run_opens_with_its_verdict_and_file_names_as_text(two_state
 def test_a_fallback_opens_with_its_reason(rigid, tmp_path):
     summary = run("refine", rigid.posed, tmp_path, reference=rigid.reference, max_rounds=1)
     _, verdict, *_ = filter(None, open_report(tmp_path / "report.html").splitlines())
-    assert verdict.startswith("No dominant state was separated.") and "the molecule is rigid" in verdict
+    assert verdict.startswith("No dominant state was separated.") and "does not rule out" in verdict
     assert "for 1 round, without reaching convergence" in summary["methods"]
     assert "model-selected" not in summary["methods"]
 

@@ -124,10 +124,9 @@ def _among_particles(evidence: Evidence, junk: Array) -> tuple[Evidence, Array, 
     if not _has_junk(junk):
         return evidence, np.eye(count), np.zeros(count)
     values, axes = _variation(evidence[real])
-    kept, still = np.split(axes, [max(1, np.count_nonzero(values > 2 * LEAST_STRENGTH))], axis=1)
-    place = (
-        still @ still.T @ np.linalg.solve(evidence.information[real].mean(axis=0), evidence.score[real].mean(axis=0))
-    )
+    kept, still = np.split(axes, [1 + int(np.sum(values[1:] > 2 * LEAST_STRENGTH))], axis=1)
+    mean = np.linalg.solve(evidence.information[real].mean(axis=0), evidence.score[real].mean(axis=0))
+    place = still @ still.T @ mean
     left = Evidence((evidence.score - evidence.information @ place) @ kept, kept.T @ evidence.information @ kept)
     return left, kept, place
 

@@ -23,7 +23,7 @@ _LOCAL_TURN = np.deg2rad(3)
 _JUMP_DEGREES = 15.0
 _MATURE_FSC = 0.7
 _DECIDED, _SURE = 0.9, 0.97  # posteriors of the best pose
-_DOUBTED, _MOST_CONFUSED = 128, 0.1
+_DOUBTED, _MOST_CONFUSED = 128, 0.08
 _WORST_MISFIT = 1.2  # images that fit worse count for less
 
 
@@ -89,9 +89,11 @@ class HalfSet:
         aligner = Aligner(sample, noise, reference, radius, self.diameter, self.group)
         found, everyone, rng = self.candidates[rows], np.ones(len(rows), bool), np.random.default_rng(0)
         aligner.align(found, np.arange(len(rows)), everyone, self.centres[rows], self.priors, None, rng, self.workers)
-        turns = angles_between(self.poses.rotations[rows], found.rotations[:, 0], self.group.operators)
+        old = self.poses.rotations[rows]
+        turns = np.array([angles_between(old, new, self.group.operators) for new in found.rotations.swapaxes(0, 1)]).T
+        left = (found.posterior * (turns < 2 * _JUMP_DEGREES)).sum(axis=1) < 1 - _DECIDED
         bright = found.contrast[:, 0] > 0.85 * np.quantile(found.contrast[:, 0], 0.6)
-        self.lost[:] = np.mean(turns[bright] > 2 * _JUMP_DEGREES) > _MOST_CONFUSED
+        self.lost[:] = left[bright].mean() > _MOST_CONFUSED
 
     def align(self, reference: Array, fsc: Array, radius: int, count: int) -> tuple[float, float]:
         """Update the poses of `count` particles, then the noise and the priors.

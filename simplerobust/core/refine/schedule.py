@@ -80,6 +80,7 @@ class Refinement:
     found: Callable[[int, DominantState], None]
     max_rounds: int
     workers: Workers
+    may_search: bool  # whether given poses that prove to be confused are searched for everywhere
     rounds: list[Round] = field(default_factory=list, init=False)
     converged: bool = field(default=False, init=False)
     standard: list[Array] = field(default_factory=list, init=False)  # the raw reconstruction of all particles
@@ -162,7 +163,7 @@ class Refinement:
             renewed = now == kind
         # Only a new reference of the same kind shows whether the map still improves.
         gain = self.references.information / before - 1 if renewed and self._complete > 1 else np.inf
-        if number == 1 and search == "local":
+        if number == 1 and search == "local" and self.may_search:
             self.workers.both(HalfSet.doubt, self.halves, self.references.volumes, [self.references.radius] * 2)
         if not all_took_part and number > 1:
             mature = all(half.mature for half in self.halves)
@@ -230,9 +231,9 @@ class Refinement:
         elif was_dominant:
             self._standard_references()
         state.equations = []
-        for half, confused in zip(self.halves, state.census.turned, strict=False):
+        self._confused = bool(state.census.turned) and self.may_search
+        for half, confused in zip(self.halves, state.census.turned if self._confused else [], strict=False):
             half.lost |= confused
-        self._confused = bool(state.census.turned)
         return self._dominant is not None
 
     def _blend(self, models: list[Denoised | None]) -> None:

@@ -40,7 +40,7 @@ class TestSimplerobustConversion(ProjectTest):
 
     def converted(self, pointer):
         """The job is refused for its mask, once its particles are written."""
-        path = self.folder / "converted.star"
+        (path := self.folder / "converted.star").unlink(missing_ok=True)
         particles = listed_particles(pointer.get(), path.with_suffix(".npz"), path.with_suffix(".mrcs"))
         settings = {"particles": path, "output": self.folder / "unused", "solvent_mask": "absent.mrc"}
         try:
@@ -66,6 +66,21 @@ class TestSimplerobustConversion(ProjectTest):
         assert np.allclose(found.shifts, self.data.shifts, atol=1e-6)
         assert np.allclose(found.ctf, truth.ctf, rtol=1e-4, atol=1e-6)
         assert values(star, "rlnRandomSubset") == [1, 2] * 100
+
+    def test_2d_shifts_and_picks_reach_the_job_which_keeps_copies_in_one_half(self):
+        def picked(item, row):
+            place = objects.Coordinate(x=300 * (row // 2 % 10), y=500 + row % 2)
+            place.setMicName(f"micrograph {row // 20}")
+            item.setCoordinate(place)
+            item.setTransform(objects.Transform())
+            item.getTransform().setShifts(2, -3, 0)
+
+        pointer = self.particles(self.data, posed=False, edit=picked)
+        pointer.get().setAlignment2D()
+        star = self.converted(pointer)
+        assert set(zip(values(star, "rlnOriginXAngst"), values(star, "rlnOriginYAngst"))) == {(2 * PIXEL, -3 * PIXEL)}
+        half = made("half_sets", self.folder, star=star).half
+        assert np.array_equal(half[::2], half[1::2]) and set(half) == {1, 2}
 
     def test_each_particle_keeps_its_own_microscope_and_phase_shift(self):
         def vary(item, row):

@@ -118,9 +118,8 @@ class TestSimplerobustFixedPoses(ProjectTest):
         protocol.scheduler.set("")
         self.launchProtocol(protocol)
         count = len(self.protocol.outputParticlesDominant)
-        assert (
-            protocol.summary()[0].startswith("*FALLBACK") and "fallback" in protocol.outputVolumeDominant.getObjLabel()
-        )
+        assert protocol.summary()[0].startswith("No dominant state")
+        assert "fallback" in protocol.outputVolumeDominant.getObjLabel()
         assert len(protocol.outputParticles) == len(protocol.outputParticlesDominant) == count
         assert np.array_equal(pixels(protocol.outputVolumeDominant), pixels(protocol.outputVolume))
         assert not protocol.outputParticles.getFirstItem().hasAttribute("_flex_state")
@@ -178,6 +177,11 @@ class TestSimplerobustRefinement(ProjectTest):
         assert len(protocol.getJobSummary()["rounds"]) == 1
         assert not np.allclose(matrices(protocol.outputParticles), matrices(self.protocol.outputParticles))
         assert not protocol.hasAttribute("outputVolumeDominant")
+
+    def test_a_run_that_is_not_trusted_says_so_first_in_the_forms_words(self):
+        fields = {"task": FIXED_POSES, "maskDiameter": 90, "numberOfThreads": 1}
+        protocol = self.launched(FlexDominantRefine3D, inputParticles=self.particles(self.data), **fields)
+        assert protocol.summary()[0].startswith("*Do not trust") and '"Mask diameter (Å)"' in protocol.summary()[0]
 
     def test_mistakes_are_named_before_launch(self):
         bare = self.particles(self.data)

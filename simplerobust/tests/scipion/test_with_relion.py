@@ -3,6 +3,7 @@
 import os
 import shutil
 from importlib.util import find_spec
+from pathlib import Path
 
 import emtable
 import mrcfile
@@ -70,7 +71,8 @@ class TestRealChain(ProjectTest):
         kept = column(select.outputParticles, "getObjId")
         assert 0.3 * COUNT < len(kept) < len(imported.outputParticles) == COUNT
         assert column(refine.outputParticles, "getObjId") == kept
-        assert refine.summary()[0].startswith("*FALLBACK")  # β-galactosidase has one conformation
+        assert refine.getJobSummary()["trusted"] and refine.getJobSummary()["state_count"] == 1
+        assert "rlnOriginXAngst" in Path(refine._getExtraPath("input/particles.star")).read_text()  # the 2D shifts
 
         kinds = pwem.Domain.getProtocols()
         particles, mask = (Pointer(refine, extended=name) for name in ("outputParticles", "outputMask"))
