@@ -43,7 +43,7 @@ class Workload:
         self.starts = Candidates.at(starts[:, None], np.zeros((count, 1, 2)), np.zeros((count, 1)))
         self.priors, samples = Priors(0.3, box / 30, 0.2), disc(box, 16)
         views, weight = direction_angles(_C1.directions(9.0)), np.square(amplitude[0, : samples.size])
-        self.search = CoarseSearch(self.lattice, self.grid, samples, weight, views, 9.0, self.priors)
+        self.search = CoarseSearch(self.lattice, self.grid, samples, weight, views, 9.0, self.priors, 4)
         self.equations = NormalEquations(self.lattice, _C1)
 
     def operations(self) -> dict[str, Callable[[], object]]:
