@@ -39,6 +39,7 @@ ARMS = {
 
 def _summarised(summary: Figures, cpu: float) -> Figures:
     figures = {"outcome": summary.get("fallback_reason") or summary.get("status", "")}
+    figures["outcome"] += " (not trusted)" * (not summary["trusted"] and "status" in summary)
     if "rounds" in summary:
         return figures | {"rounds": len(summary["rounds"]), "cpu": cpu}
     if summary["status"] == "accepted":
@@ -65,7 +66,7 @@ def on_scenario(work: Path, description: str, job: str, star: str, options: str,
         )
     figures |= score(folder, *dominant)
     return figures | {
-        "standard_fsc": (score(folder, *standard) if figures["outcome"] == "accepted" else figures)["arm_fsc"]
+        "standard_fsc": (score(folder, *standard) if figures["outcome"].startswith("accepted") else figures)["arm_fsc"]
     }
 
 

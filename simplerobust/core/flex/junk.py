@@ -25,7 +25,7 @@ _FAINTEST, _ALIEN = 0.38, 0.42
 _GAP = 0.9
 _FEWEST_REAL = 0.1  # the share that a bright component needs to set the standard
 _FINE_WAVES = 13, 28  # across the molecule
-_FINE_SHARE = 0.7  # of their contrast, which faint particles keep in the fine detail
+_FINE_SHARE = 0.45  # of their contrast, which particles keep in the fine detail even in thick ice
 _MAPPED, _TESTED, _FEWEST_TESTED = 1500, 300, 30
 _FEWEST_PER_MICROGRAPH, _FEWEST_DIM = 8, 0.03
 _ODD_OUTLINE = 1.5  # the mean square by which outline and detail may disagree, over that of bright particles
@@ -40,7 +40,7 @@ class Brightness:
 
 @dataclass
 class FineDetail:
-    """A map of some bright particles, against which others are held at finer detail than any global search uses."""
+    """A map of some bright particles, against which others are held at finer detail than the modes have."""
 
     half: PosedHalf
     bright: Array  # rows
@@ -76,7 +76,7 @@ class FineDetail:
         return weights, float((matches @ weights).mean())
 
     def holds(self, rows: Array, contrast: float) -> bool:
-        """Whether particles of this share of the bright ones' contrast have about that share of the fine detail."""
+        """Whether particles of this share of the bright ones' contrast have the fine detail too."""
         weights, standard = self._standard
         matches = self._matches(rows) @ weights
         return bool(matches.mean() > max(_FINE_SHARE * contrast * standard, 3 * matches.std() / np.sqrt(len(matches))))

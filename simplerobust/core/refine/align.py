@@ -13,7 +13,7 @@ from simplerobust.core.imaging.symmetry import PointGroup
 from simplerobust.core.particles import Particles, spread_rows
 from simplerobust.core.passes import Workers, image_batches
 from simplerobust.core.refine.candidates import Candidates
-from simplerobust.core.refine.coarse import CoarseSearch
+from simplerobust.core.refine.coarse import CoarseSearch, shift_rings
 from simplerobust.core.refine.noise import Noise
 from simplerobust.core.refine.polish import Batch, Priors, polish
 from simplerobust.core.types import Array
@@ -67,12 +67,13 @@ class Aligner:
         waves = np.clip(waves, _USUAL_WAVES, _MOST_WAVES * len(self.group.operators) ** 0.2)
         return self.particles.disc(round(waves / self.diameter)).radius
 
-    def coarse_search(self, priors: Priors, rng: np.random.Generator, rings: int = 4) -> CoarseSearch:
-        """It tries at most so many `rings` of shifts."""
+    def coarse_search(self, priors: Priors, rng: np.random.Generator, wider: float, more_rings: int) -> CoarseSearch:
+        """Over a range of shifts that is `wider` than the prior's, as far as `more_rings` than usual reach."""
         samples = self.particles.disc(min(self.lattice.samples.radius, self.search_radius()))
         degrees = _STEP_TIMES_WAVES / max(_FEWEST_WAVES, samples.radius * self.diameter)
         # Another grid each round, so that a pose which fell between its points gets a new chance.
         views = direction_angles(self.group.directions(degrees, degrees / 4, random_rotations(rng, 1)[0]))
+        rings, priors = shift_rings(samples, priors.shift) + more_rings, replace(priors, shift=wider * priors.shift)
         return CoarseSearch(
             self.lattice, self.grid, samples, self.weight[: samples.size], views, degrees, priors, rings
         )
@@ -85,13 +86,9 @@ class Aligner:
 
         The prior of each particle's shift lies about its row of `centres`.
         """
-        # The last few are the hard ones, and can afford a wider range of shifts.
-        wide = replace(priors, shift=1.5 * priors.shift) if lost[rows].mean() < 0.35 else priors
-        # A pick that had to be centred may have been centred wrongly.
-        wide, rings = (
-            (replace(priors, shift=2 * priors.shift), 7) if wide is not priors and centres.any() else (wide, 4)
-        )
-        coarse = self.coarse_search(wide, rng, rings) if lost[rows].any() else None
+        # The last few are the hard ones, and can afford a wider range of shifts: most of all if they were centred.
+        breadth = (1.0, 0) if lost[rows].mean() >= 0.35 else (2.0, 3) if centres.any() else (1.5, 0)
+        coarse = self.coarse_search(priors, rng, *breadth) if lost[rows].any() else None
         update = _Update(self.lattice, self.grid, self.noise, coarse, priors, blend, self.diameter, self.group)
         batches = image_batches(rows, min(128, 2**19 // self.lattice.samples.size))
         found = workers.map(update, self.particles, batches, lambda b: (b, known[b], lost[b], centres[b]))

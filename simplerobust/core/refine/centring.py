@@ -55,14 +55,17 @@ class _Matcher:
 def _centres(
     matcher: _Matcher, contrast: float, deviation: float, particles: Particles, rows: Array, at: Array
 ) -> Array:
-    return at + matcher.posterior(*matcher(particles, rows, at), contrast, deviation)[0] @ matcher.shifts
+    """`(n, 3)`: each image's expected centre, and its variance along an axis."""
+    posterior = matcher.posterior(*matcher(particles, rows, at), contrast, deviation)[0]
+    mean = posterior @ matcher.shifts
+    return np.c_[at + mean, (posterior @ np.square(matcher.shifts) - np.square(mean)).mean(axis=1)]
 
 
 def find_centres(
     particles: Particles, noise: Noise, reference: Array, diameter: float, given: Array | None, usual: float,
     workers: Workers,
-) -> Array:  # fmt: skip
-    """Shifts `(n, 2)` about which the search can start with a deviation of `usual` pixels.
+) -> tuple[Array, float]:  # fmt: skip
+    """Shifts `(n, 2)` about which to search, and the deviation about them, which is at least `usual` pixels.
 
     `given` are those of a 2D classification. They are used unless the images fit better without them.
     """
@@ -81,6 +84,7 @@ def find_centres(
         fits.append((max(likelihoods), float(contrast), _DEVIATIONS[np.argmax(likelihoods)] * pixels))
     (_, contrast, deviation), start = max(zip(fits, starts, strict=True), key=lambda pair: pair[0][0])
     if deviation <= usual:
-        return start
+        return start, usual
     task, batches = partial(_centres, matcher, contrast, deviation), partition(np.arange(len(particles)), 256)
-    return np.concatenate(list(workers.map(task, particles, batches, lambda batch: (batch, start[batch]))))
+    found = np.concatenate(list(workers.map(task, particles, batches, lambda batch: (batch, start[batch]))))
+    return found[:, :2], max(usual, float(np.sqrt(found[:, 2].mean())))

@@ -22,9 +22,19 @@ _F = np.float32
 _RINGS_PER_SHELL = 3
 _KEPT_POWER = 0.985  # of what depends on orientation, when harmonics and radial terms are cut
 _SHIFT_RANGE = 2.7  # standard deviations
+_SHIFT_RINGS = 4, 9  # the fewest that are allowed, and the most
 _BLOCK_SCORES = 40000
 _HOPELESS = 14.0  # log odds against the best peak
 _PEAKS = 80
+
+
+def _shift_step(samples: Disc) -> float:
+    return 0.36 * samples.box / samples.radius
+
+
+def shift_rings(samples: Disc, deviation: float) -> int:
+    """How many rings of shifts are worth their cost, for picks that are off by `deviation` pixels."""
+    return int(np.clip(2.4 * deviation / _shift_step(samples), *_SHIFT_RINGS))
 
 
 def _shift_grid(step: float, deviation: float, rings: int) -> Array:
@@ -55,12 +65,12 @@ class CoarseSearch:
         views: Array,
         degrees: float,
         priors: Priors,
-        shift_rings: int,
+        rings_of_shifts: int,
     ) -> None:
         self.samples, self.priors = samples, priors
         self.views = views
         self.psi = np.linspace(0, 360, 2 * round(180 / degrees), endpoint=False)
-        self.shifts = _shift_grid(0.36 * samples.box / samples.radius, priors.shift, shift_rings)
+        self.shifts = _shift_grid(_shift_step(samples), priors.shift, rings_of_shifts)
         self.penalty = (np.square(self.shifts).sum(axis=1) / (2 * priors.shift**2)).astype(_F)
         self.rotations = (from_euler(np.outer(self.psi, [0, 0, 1]))[:, None] @ from_euler(views)).astype(_F)
 

@@ -1,5 +1,6 @@
 """All that one half set knows during refinement. It never sees the other half."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -77,7 +78,8 @@ class HalfSet:
     def centre(self, reference: Array, given: Array | None) -> None:
         """Before a first global search. `given` are the shifts of a 2D classification."""
         where = self.particles, self.noise, reference, self.diameter
-        self.centres = find_centres(*where, given, self.priors.shift, self.workers).astype(np.float32)
+        centres, shift = find_centres(*where, given, self.priors.shift, self.workers)
+        self.centres, self.priors = centres.astype(np.float32), replace(self.priors, shift=shift)
 
     def doubt(self, reference: Array, radius: int) -> None:
         """Search everywhere for all particles, if that moves many of a sample to poses that fit well.
