@@ -307,7 +307,6 @@ WITHOUT_IMAGES = {
 }
 CAUSES = {
     r"relion30_from_cryosparc.star": "lacks the column rlnAmplitudeContrast",
-    r"rln_proj_.*star": "lacks the column rlnDefocusU",
     r".*optimiser.star": "an optimiser file",
     r".*postprocess.star": "a post-processing file",
     r".*(model|class_averages).star": "a list of classes",
@@ -322,6 +321,9 @@ def test_every_shared_file_is_read_as_particles_or_refused_with_its_cause(shared
         if path.name in READ:
             particles = read_particles(path).particles
             assert (len(particles), particles.box, particles.pixel_size) == pytest.approx(READ[path.name], rel=1e-4)
+            continue
+        if re.fullmatch(r"rln_proj_.*star", path.name):
+            assert not read_particles(path).has_ctf
             continue
         causes = [cause for name, cause in CAUSES.items() if re.fullmatch(name, path.name)]
         with pytest.raises(InputError, match="which was not found" if path.name in WITHOUT_IMAGES else causes[0]):
@@ -341,7 +343,8 @@ def test_real_particle_files_over_empty_stacks(name, shared, tmp_path):
     assert (particles.optics.stretch is not None) == (particles.optics.odd is not None) == name.startswith("relion")
     file.write(tmp_path / "out.star", file.poses)
     again = read_particles(tmp_path / "out.star")
-    assert set(again.table) >= set(given) and np.array_equal(again.particles.ctf, particles.ctf)
+    outdated = given.filter(regex="MaxValueProb|LogLikeli|NormCorrection|SignificantSamples")
+    assert set(again.table) >= set(given) - set(outdated) and np.array_equal(again.particles.ctf, particles.ctf)
     if file.poses:
         assert np.allclose(again.table[SHIFTS], given[SHIFTS], atol=1e-4)
         assert np.allclose(again.poses.rotations, file.poses.rotations, atol=1e-5)

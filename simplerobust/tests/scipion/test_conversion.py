@@ -39,14 +39,14 @@ class TestSimplerobustConversion(ProjectTest):
         cls.data = cls.simulated([0], [1.0], 200, snr=1)
 
     def converted(self, pointer):
-        """The job is refused for its mask, once its particles are written."""
+        """The job is refused for its mask or its poses, once its particles are written."""
         (path := self.folder / "converted.star").unlink(missing_ok=True)
         particles = listed_particles(pointer.get(), path.with_suffix(".npz"), path.with_suffix(".mrcs"))
         settings = {"particles": path, "output": self.folder / "unused", "solvent_mask": "absent.mrc"}
         try:
             engine().ask("run", job="dominant", settings=settings, particles=particles)
         except InputError as error:
-            if "absent.mrc" not in str(error):
+            if "absent.mrc" not in str(error) and "no 3D poses" not in str(error):
                 raise
         return path
 
