@@ -1,4 +1,4 @@
-"""Runs every protocol on simulated data, and photographs Scipion's windows. It needs Scipion's Python and a display:
+"""Runs every protocol on simulated data, and photographs its windows. It needs Scipion's Python and a display:
 
     SIMPLEROBUST_HOME=$PWD/.venv xvfb-run -a -s "-screen 0 1400x1600x24" \\
         .scipion/python3.8/bin/python docs/make_screenshots.py docs/images

@@ -44,7 +44,7 @@ class PictureView(View):
 
 
 class SimplerobustViewer(ProtocolViewer):
-    _label = "simplerobust results"
+    _label = "results"
     _environments: ClassVar = [DESKTOP_TKINTER]
     _targets: ClassVar = [getattr(protocols, name) for name in protocols.__all__]
 

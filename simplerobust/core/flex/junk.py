@@ -23,6 +23,7 @@ from simplerobust.core.types import Array
 _SUSPECT = 0.72
 _FAINTEST, _ALIEN = 0.38, 0.42
 _GAP = 0.9
+_DOUBTFUL = 0.05  # a probability
 _FEWEST_REAL = 0.1  # the share that a bright component needs to set the standard
 _FINE_WAVES = 13, 28  # across the molecule
 _FINE_SHARE = 0.45  # of their contrast, which particles keep in the fine detail even in thick ice
@@ -137,7 +138,10 @@ def judge_brightness(
     # Another molecule can be bright along a mode of its own, but it has little of the mean's detail.
     if np.mean((shared / level < _ALIEN * estimate) & (probability < 0.5)) > _FEWEST_DIM / 3:
         _, own_shares, own_means, real = _components(shared / level / (shares @ dimmed), information)
-        probability = np.maximum(probability, own_shares @ (own_means < _ALIEN * own_means[real]))
+        alien = own_shares @ (own_means < _ALIEN * own_means[real])
+        # Noise lowers both contrasts of a true particle together, so their ratio decides the doubtful ones.
+        apart = np.clip((_SUSPECT + 0.05 - shared / level / np.maximum(estimate, 1e-3)) / 0.1, 0, 1)
+        probability = np.maximum(probability, np.minimum(1, alien / _DOUBTFUL) * apart)
     contrast = level * (shares @ dimmed)
     contrast = np.ones(len(level)) if np.ptp(contrast) < 0.15 * contrast.max() else contrast / contrast.mean()
     return Brightness(np.clip(probability, 0, 1), contrast, estimate / bright)
