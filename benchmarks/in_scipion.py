@@ -39,15 +39,22 @@ class Bench:
             self.timings[job] = {"cpu": _cpu() - cpu, "wall": time.monotonic() - wall, "run": run}
         return protocol
 
-    def imported(self, star, pixel_size):
-        fields = {"importFrom": 3, "starFile": star, "samplingRate": pixel_size}
+    def imported(self, star, pixel_size, microscope=None):
+        fields = {"importFrom": 3, "starFile": star, "samplingRate": pixel_size, **(microscope or {})}
         return self.launch("ProtImportParticles", **fields), "outputParticles"
 
-    def particles(self, posed, start, reference, pixel_size, symmetry):
+    def particles(self, posed, start, reference, pixel_size, symmetry, microscope):
+        """Scipion's import takes the `microscope` from its form, whatever the file says."""
         volume = self.launch("ProtImportVolumes", filesPath=reference, samplingRate=pixel_size), "outputVolume"
         kind, fields = "FlexDominantRefine3D", {"symmetry": symmetry, "numberOfThreads": len(os.sched_getaffinity(0))}
-        self.launch(kind, "dominant", inputParticles=self.imported(posed, pixel_size), task=1, **fields)
-        self.launch(kind, "refine", inputParticles=self.imported(start, pixel_size), referenceVolume=volume, **fields)
+        self.launch(kind, "dominant", inputParticles=self.imported(posed, pixel_size, microscope), task=1, **fields)
+        self.launch(
+            kind,
+            "refine",
+            inputParticles=self.imported(start, pixel_size, microscope),
+            referenceVolume=volume,
+            **fields,
+        )
 
     def classes(self, stack, pixel_size):
         averages = self.launch("ProtImportAverages", filesPath=stack, samplingRate=pixel_size), "outputAverages"

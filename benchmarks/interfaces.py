@@ -15,6 +15,7 @@ import numpy as np
 from benchmarks.common import BETAGAL, BETAGAL_MAP, SHARED, in_scipion, print_table, scenario, timed, unit
 from simplerobust import jobs
 from simplerobust.formats.mrc import MrcFile, read_map, write_mrc
+from simplerobust.formats.star import read_tables
 from simplerobust.jobs.cavg.settings import CLASS_JOBS
 from simplerobust.jobs.settings import JOBS
 
@@ -52,6 +53,11 @@ class Bench:
 
     def particles(self, label: str, posed: Path, start: Path, reference: Path, symmetry: str) -> None:
         inputs = {"posed": posed, "start": start, "reference": reference, "pixel_size": read_map(reference)[1]}
+        optics = read_tables(posed)["optics"].iloc[0]
+        inputs["microscope"] = {
+            "voltage": optics["rlnVoltage"],
+            "sphericalAberration": optics["rlnSphericalAberration"],
+        }
         self.protocols = in_scipion("particles", self.folder / "scipion", **inputs, symmetry=symmetry)
         self.job("reconstruct", label, posed, symmetry=symmetry)
         self.job("dominant", label, posed, symmetry=symmetry)

@@ -57,7 +57,9 @@ def main(arguments: list[str]) -> None:
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, callback=_root)
     groups = {"": app, "cavg": typer.Typer(help="Select good 2D class averages.")}
     app.add_typer(groups["cavg"], name="cavg")
-    for name, settings in ALL_JOBS.items():
+    # Building a command's options takes time, so the others are left out when one is named.
+    named = {name: kind for name, kind in ALL_JOBS.items() if name.split("_") in (arguments[:1], arguments[:2])}
+    for name, settings in (named or ALL_JOBS).items():
         group, _, command = name.rpartition("_")
         groups[group].command(command, help=settings.__doc__)(_command(name))
     try:

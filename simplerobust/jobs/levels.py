@@ -166,7 +166,7 @@ def level_images(file: ParticleFile, protein: str, workers: Workers, note: Calla
 
     black = _black_groups(sample, groups, protein)
     # Subtraction can leave the middle of a white particle dark. With poses, the map's own detail tells better.
-    if protein == "auto" and file.poses is not None:
+    if protein == "auto" and file.poses is not None and black.any():
         rows = sample_rows(particles, np.arange(len(particles)), 600)
         black ^= has_dark_molecule(levelled(black)[rows], file.poses[rows], workers)
     if black.any():

@@ -12,6 +12,8 @@ from simplerobust.jobs.maps import StandardMap
 from simplerobust.jobs.run_3d import running_3d
 from simplerobust.jobs.settings import ReconstructSettings
 
+_QUICK_PIXELS = 2**29  # so few are reconstructed in seconds, which refuses a damaged image soon enough
+
 
 def reconstruct(settings: ReconstructSettings, progress: Progress | None = None) -> dict[str, Any]:
     with running_3d("reconstruct", settings, progress) as run:
@@ -19,7 +21,8 @@ def reconstruct(settings: ReconstructSettings, progress: Progress | None = None)
         standard_map = StandardMap(run, inputs, settings)
         Budget.planned(run, settings, inputs.file)
         halves = inputs.posed(run)
-        check_images(inputs.halves, run.workers)
+        if len(inputs.file.particles) * inputs.file.particles.box**2 > _QUICK_PIXELS:
+            check_images(inputs.halves, run.workers)
         maps = standard_halves(halves, inputs.group, run.workers)
         recipe = standard_map.recipe(maps, inputs.diameter)
         audit_images(run, inputs, halves, maps, recipe.diameter)

@@ -99,7 +99,9 @@ def test_refinement_drops_relions_figures_of_the_old_poses(rigid, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore:Data array contains NaN")
-def test_a_damaged_image_is_refused_before_the_reconstruction(rigid, tmp_path):
+def test_a_damaged_image_is_refused_before_a_long_reconstruction(rigid, tmp_path, monkeypatch):
+    monkeypatch.setattr("simplerobust.jobs.reconstruct_job._QUICK_PIXELS", 0)
+
     class Stages(jobs.Progress):
         def stage(self, name, total=None):
             assert name != "Reconstructing"

@@ -21,7 +21,7 @@ from simplerobust.core.types import Array
 _F = np.float32
 _WAVES = 4.0  # across the molecule; finer detail depends on the view
 _REACH, _STEP = 0.45, 0.025  # of the diameter. Further out lie the neighbours.
-_SAMPLE = 500
+_SAMPLE = 300
 _DEVIATIONS = 0.015 * 1.2 ** np.arange(15)  # of the diameter
 _CONTRASTS = 1.25 ** np.arange(-6, 3)  # over that of the best matches, which are biased high
 
@@ -43,6 +43,7 @@ class _Matcher:
 
     def posterior(self, match: Array, power: Array, contrast: float, deviation: float) -> tuple[Array, float]:
         """Of the shifts, and the log likelihood of all images."""
+        contrast = float(contrast)  # which, unlike NumPy's own, leaves the arrays in single precision
         prior = -np.square(self.shifts).sum(axis=1) / (2 * deviation**2)
         prior -= np.log(np.exp(prior).sum())
         log_odds = contrast * match + (prior.astype(_F) - contrast**2 / 2 * power[:, None])

@@ -34,7 +34,7 @@ def _shift_step(samples: Disc) -> float:
 
 def shift_rings(samples: Disc, deviation: float) -> int:
     """How many rings of shifts are worth their cost, for picks that are off by `deviation` pixels."""
-    return int(np.clip(2.4 * deviation / _shift_step(samples), *_SHIFT_RINGS))
+    return int(np.clip(2.1 * deviation / _shift_step(samples), *_SHIFT_RINGS))
 
 
 def _shift_grid(step: float, deviation: float, rings: int) -> Array:
