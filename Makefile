@@ -42,7 +42,7 @@ test-scipion:
 else
 test-scipion: install scipion
 	SIMPLEROBUST_HOME="$(abspath $(VENV))" $(SCIPION)/bin/python -m pytest simplerobust/tests/scipion \
-		--numprocesses 2 --dist loadscope --no-loadscope-reorder
+		--numprocesses 2 --dist loadscope
 endif
 
 lint: install
